@@ -1,0 +1,120 @@
+"""Times each job beside its peer, checks that their answers agree, and writes the ratios.
+
+Run it through `ci/bench`, which sets up the peers.
+"""
+
+import argparse
+import platform
+import re
+import subprocess
+import sys
+import time
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmark_jobs import CPU_JOBS
+
+import reshuffle as rs
+from reshuffle._engine import available_cores
+
+PAGE = Path(__file__).parent.parent / "docs" / "speed.md"
+
+
+def seconds(call, budget=0.6, wait=lambda: None):
+    """The best time after a warm-up, and the answer."""
+    answer, best, spent, runs = call(), float("inf"), 0.0, 0
+    while runs < 1 or (spent < budget and runs < 300) or (runs < 3 and spent < 5 * budget):
+        wait()
+        start = time.perf_counter()
+        call()
+        wait()
+        took = time.perf_counter() - start
+        best, spent, runs = min(best, took), spent + took, runs + 1
+    return best, answer
+
+
+def shown(duration):
+    return f"{float(f'{duration * 1e3:.3g}'):,g} ms"
+
+
+def race(match, wait=lambda: None):
+    """Our time, and the best of the peer's settings. Raises if the answers differ."""
+    ours, answer = seconds(match.ours, wait=wait)
+    peer, peers_answer = min((seconds(call, 0.3, wait) for call in match.peers), key=lambda x: x[0])
+    match.check(answer, peers_answer)
+    return ours, peer
+
+
+def ratio(ours, peer, target):
+    value = peer / ours
+    return f"{value:,.{1 if value < 20 else 0}f}×" + (" (missed)" if value < target else "")
+
+
+def job_rows(jobs, scales):
+    yield "| Job | Peer | Peer's time | Our time | Ratio | Target |" + "".join(
+        f" Ratio at {scale:g}× the size |" for scale in scales
+    )
+    yield "|---|---|--:|--:|--:|--:|" + "--:|" * len(scales)
+    for job in jobs:
+        ours, peer = race(job.at(job.size))
+        cells = [job.title, job.peer, shown(peer), shown(ours), ratio(ours, peer, job.target)]
+        others = [
+            ratio(*race(job.at(round(job.size * scale))), job.target) if job.scales else ""
+            for scale in scales
+        ]
+        yield "| " + " | ".join([*cells, f"{job.target:g}×", *others]) + " |"
+
+
+def startup():
+    """A new process: import, then one small test."""
+    data = "x, y = [1.2, 3.4, 2.2, 5.1, 0.3, 2.9] * 3, [2.5, 4.4, 6.1, 3.3, 5.2] * 3"
+    ours = f"import reshuffle as rs; {data}; rs.two_sample_test(x, y)"
+    peer = (
+        f"from scipy import stats; {data}; "
+        "stats.permutation_test((x, y), lambda x, y, axis: x.mean(axis) - y.mean(axis))"
+    )
+    cold = f"import os, tempfile; os.environ['NUMBA_CACHE_DIR'] = (d := tempfile.TemporaryDirectory()).name; {ours}"
+    times = [
+        seconds(lambda code=code: subprocess.run([sys.executable, "-c", code], check=True), 3)[0]
+        for code in (ours, peer, cold)
+    ]
+    return (
+        f"A new process that imports the library and runs one small test takes {shown(times[0])}, "
+        f"against {shown(times[1])} with SciPy. The first one ever also compiles, and takes "
+        f"{times[2] - times[0]:.1f} s more."
+    )
+
+
+def hardware(peers):
+    names = re.findall(r"model name\s*: (.*)", info.read_text()) if (info := Path("/proc/cpuinfo")).exists() else []
+    versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", *peers))
+    return (
+        f"Measured on {available_cores()} cores of an {(names or [platform.machine()])[0]}, with "
+        f"Python {platform.python_version()}, reshuffle {rs.__version__}, {versions}."
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run the jobs whose titles match this pattern")
+    parser.add_argument("--scales", type=float, nargs="*", default=[0.1, 10], help="other sizes")
+    parser.add_argument("--write", action="store_true", help=f"put the table in docs/{PAGE.name}")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    jobs = [job for job in CPU_JOBS if re.search(args.only, job.title)]
+    lines = []
+    for line in job_rows(jobs, args.scales):
+        print(line, flush=True)
+        lines.append(line)
+    if not args.only:
+        lines += ["", startup(), "", hardware(sorted({job.package for job in jobs} - {"numpy"}))]
+        print("\n".join(lines[-4:]))
+        if args.write:
+            before, rest = PAGE.read_text().split("<!-- table -->")
+            after = rest.split("<!-- end -->")[1]
+            PAGE.write_text("\n".join([before + "<!-- table -->", *lines, "<!-- end -->" + after]))
+
+
+if __name__ == "__main__":
+    main()

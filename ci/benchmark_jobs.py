@@ -1,0 +1,216 @@
+"""The benchmark's jobs. Each makes a `Match` for a given size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+import reshuffle as rs
+
+RESAMPLES = 9999
+
+
+class Match(NamedTuple):
+    ours: Callable
+    # The peer, once for each setting that might be its best.
+    peers: list[Callable]
+    check: Callable
+
+
+@dataclass
+class Job:
+    title: str
+    peer: str
+    target: float
+    size: int
+    at: Callable[[int], Match]
+    # False where the size is the point of the job, or the peer would take too long.
+    scales: bool = True
+
+    @property
+    def package(self):
+        return {"Generator.permuted": "numpy"}.get(self.peer, self.peer.lower())
+
+
+CPU_JOBS = []
+
+
+def job(title, peer, target, size, *args, scales=True):
+    def register(make):
+        CPU_JOBS.append(Job(title, peer, target, size, partial(make, *args), scales))
+        return make
+
+    return register
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(size=shape)
+
+
+def batches(call, values, resamples=RESAMPLES):
+    """SciPy at batch sizes from cache-sized to all at once, within 1 GB."""
+    sizes = {min(max(budget // values, 1), resamples) for budget in (2**16, 2**19, 2**22, 2**25)}
+    return [partial(call, batch=size, n_resamples=resamples) for size in sorted(sizes)]
+
+
+def same_pvalue(ours, peer):
+    p = np.asarray(peer.pvalue.tolist())
+    error = 2 * np.sqrt(2 * np.maximum(p, 0.01) / ours.n_resamples)
+    assert np.all(abs(np.asarray(ours.pvalue.tolist()) - p) < 4 * error), (ours.pvalue, p)
+
+
+def same_interval(ours, peer):
+    limits = peer.ci if hasattr(peer, "ci") else peer.confidence_interval
+    for own, other in zip(ours.confidence_interval, limits, strict=True):
+        assert (abs(own - other) < 0.5 * ours.standard_error).all(), (ours, limits)
+
+
+def scipy_test(ours, data, statistic, **options):
+    peer = partial(stats.permutation_test, data, statistic, vectorized=True, **options)
+    return Match(ours, batches(peer, sum(x.size for x in data)), same_pvalue)
+
+
+def scipy_bootstrap(data, ours, peers, resamples=RESAMPLES, **options):
+    peer = partial(stats.bootstrap, data, peers, **options)
+    return Match(
+        partial(rs.bootstrap, data, ours, n_resamples=resamples, **options),
+        batches(peer, sum(x.size for x in data), resamples),
+        same_interval,
+    )
+
+
+def mean_gap(x, y, axis):
+    return x.mean(axis=axis) - y.mean(axis=axis)
+
+
+def halves(n):
+    return normal(n // 2), normal(n // 2, seed=1)
+
+
+@job("`one_sample_test`, n = 1,000", "SciPy", 200, 1000)
+def one_sample(n):
+    x = normal(n)  # The mean orders sign flips as t does, and is SciPy's quickest way there.
+    return scipy_test(partial(rs.one_sample_test, x), (x,), np.mean, permutation_type="samples")
+
+
+def welch(x, y, axis):
+    return mean_gap(x, y, axis) / np.sqrt(sum(v.var(axis, ddof=1) / v.shape[axis] for v in (x, y)))
+
+
+def median_gap(x, y, axis):
+    return np.median(x, axis) - np.median(y, axis)
+
+
+def ks_distance(x, y, axis):
+    order = np.argsort(np.concatenate([x, y], axis), axis)
+    steps = np.where(order < x.shape[axis], y.shape[axis], -x.shape[axis])
+    return abs(steps.cumsum(axis)).max(axis)
+
+
+@job("`two_sample_test`, KS, 500 + 500", "SciPy", 2, 1000, "ks", ks_distance)
+@job("`two_sample_test`, rank, 500 + 500", "SciPy", 10, 1000, "rank", mean_gap)
+@job("`two_sample_test`, median, 500 + 500", "SciPy", 10, 1000, "median", median_gap)
+@job("`two_sample_test`, Welch, 500 + 500", "SciPy", 2, 1000, "welch", welch)
+@job("`two_sample_test`, mean, 500 + 500", "SciPy", 30, 1000, "mean", mean_gap)
+def two_samples(name, statistic, n):
+    data = halves(n)
+    ours = partial(rs.two_sample_test, *data, name)
+    if name == "rank":  # The peer ranks once, as a careful user would.
+        data = np.split(stats.rankdata(np.concatenate(data)), 2)
+    return scipy_test(ours, data, statistic, alternative="greater" if name == "ks" else "two-sided")
+
+
+@job("`two_sample_test`, exact, 10 + 10", "SciPy", 2, 20, scales=False)
+def exact(n):
+    data = halves(n)
+    peer = partial(stats.permutation_test, data, mean_gap)
+    ours = partial(rs.two_sample_test, *data, "mean", n_resamples=np.inf)
+    return Match(ours, batches(peer, n, 200_000), same_pvalue)
+
+
+@job("`two_sample_test`, Welch, 50 + 50, 100 features", "SciPy", 2, 100, scales=False)
+def wide_two_samples(features):
+    data = normal(50, features), normal(50, features, seed=1)
+    return scipy_test(partial(rs.two_sample_test, *data), data, welch)
+
+
+@job("`k_sample_test`, F, 20 groups of 50", "SciPy", 5, 1000, 20)
+@job("`k_sample_test`, F, 4 groups of 250", "SciPy", 5, 1000, 4)
+def k_samples(k, n):
+    data = [normal(n // k, seed=seed) for seed in range(k)]
+
+    def between(*groups, axis):  # It orders relabellings as F does.
+        return sum(x.sum(axis) ** 2 / x.shape[axis] for x in groups)
+
+    ours = partial(rs.k_sample_test, *data, statistic="f")
+    return scipy_test(ours, data, between, alternative="greater")
+
+
+@job("`correlation_test`, Pearson, n = 1,000", "SciPy", 12, 1000)
+def correlation(n):
+    x, y = halves(2 * n)
+    ours, centred = partial(rs.correlation_test, x, y, "pearson"), x - x.mean()
+    return scipy_test(ours, (y,), lambda y, axis: y @ centred, permutation_type="pairings")
+
+
+@job("`permutation_test`, vectorised callable, 500 + 500", "SciPy", 3, 1000)
+def vectorised_callable(n):
+    data = halves(n)
+    return scipy_test(partial(rs.permutation_test, data, mean_gap), data, mean_gap)
+
+
+@job("`permutation_indices`, n = 1,000", "Generator.permuted", 5, 1000)
+def indices(n):
+    rows = np.broadcast_to(np.arange(n), (RESAMPLES, n))
+
+    def permuted(dtype):
+        out = rows.astype(dtype, order="C")
+        return np.random.default_rng().permuted(out, axis=1, out=out)
+
+    def check(ours, peer):
+        assert ours.shape == peer.shape
+        assert (np.sort(ours[-1]) == np.sort(peer[-1])).all()
+
+    peers = [partial(permuted, dtype) for dtype in (np.int32, np.int64)]
+    return Match(partial(rs.permutation_indices, n, RESAMPLES), peers, check)
+
+
+@job("`bootstrap`, median, BCa, n = 10,000", "foostrap", 100, 10_000, "median", "quantile")
+@job("`bootstrap`, std, BCa, n = 10,000", "foostrap", 2, 10_000, "std", "std")
+@job("`bootstrap`, mean, BCa, n = 10,000", "foostrap", 4, 10_000, "mean", "mean")
+def against_foostrap(name, peers_name, n):
+    from foostrap.interface import foostrap
+
+    x = normal(n)
+    peer = partial(foostrap, x, statistic=peers_name, boot_samples=RESAMPLES)
+    return Match(partial(rs.bootstrap, x, name), [peer], same_interval)
+
+
+@job("`bootstrap`, Pearson, BCa, n = 10,000", "foostrap", 2, 10_000)
+def paired_against_foostrap(n):
+    from foostrap.interface import foostrap
+
+    xy = normal(n, 2)
+    peer = partial(foostrap, xy, statistic="pearson", boot_samples=RESAMPLES)
+    return Match(partial(rs.bootstrap, tuple(xy.T), "pearson"), [peer], same_interval)
+
+
+@job("`bootstrap`, mean, n = 20, 5,000 resamples", "SciPy", 2, 20, scales=False)
+def small_bootstrap(n):
+    return scipy_bootstrap((normal(n),), "mean", np.mean, 5000)
+
+
+@job("`bootstrap`, mean, n = 100, 100 features", "SciPy", 2, 100, scales=False)
+def wide_bootstrap(features):
+    return scipy_bootstrap((normal(100, features),), "mean", np.mean)
+
+
+@job("`bootstrap`, vectorised callable, n = 1,000", "SciPy", 2, 1000)
+def bootstrap_callable(n):
+    def mean(x, axis):
+        return x.mean(axis)
+
+    return scipy_bootstrap((normal(n),), mean, mean)

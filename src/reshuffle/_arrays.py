@@ -1,0 +1,120 @@
+"""What the Array API standard lacks. Everything here works along the last axis."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace, device
+
+# The standard has no protocol types yet.
+Array: TypeAlias = Any
+DType: TypeAlias = Any
+Namespace: TypeAlias = Any
+
+
+def namespace(x: Array) -> Namespace:
+    # NumPy 2 follows the standard itself, and its wrappers cost microseconds a call.
+    return np if type(x) is np.ndarray else array_namespace(x)
+
+
+def array_like(x: Array, values: Any, dtype: DType = None) -> Array:
+    """Host values as an array on the device of x."""
+    return namespace(x).asarray(values, dtype=dtype, device=device(x))
+
+
+def as_float(x: Array) -> Array:
+    xp = namespace(x)
+    return x if x.dtype == xp.float64 else xp.astype(x, xp.float64)
+
+
+def total(x: Array) -> Array:
+    return namespace(x).sum(x, axis=-1, keepdims=True)
+
+
+def average(x: Array) -> Array:
+    return total(x) / x.shape[-1]
+
+
+def largest(x: Array) -> Array:
+    return namespace(x).max(x, axis=-1, keepdims=True)
+
+
+def nonzero_or_one(x: Array) -> Array:
+    """A divisor that leaves zeros as zeros."""
+    return namespace(x).where(x == 0, 1.0, x)
+
+
+def norm(x: Array) -> Array:
+    """The Euclidean length, with no overflow or underflow in the squares."""
+    xp = namespace(x)
+    scale = nonzero_or_one(largest(xp.abs(x)))
+    scaled = x / scale
+    return xp.sqrt(total(scaled * scaled)) * scale
+
+
+def running_total(x: Array, *, from_zero: bool = False) -> Array:
+    # NumPy 2.0 has cumulative_sum only through the wrappers.
+    return array_namespace(x).cumulative_sum(x, axis=-1, include_initial=from_zero)
+
+
+def pick(x: Array, positions: Array) -> Array:
+    """x[f, positions[..., f, :]] for each row f of a matrix."""
+    xp = namespace(x)
+    if x.shape[0] > 1:
+        starts = xp.arange(x.shape[0], dtype=xp.int64, device=device(x)) * x.shape[1]
+        positions = positions + starts[:, None]
+    flat = xp.take(xp.reshape(x, (-1,)), xp.reshape(positions, (-1,)), axis=0)
+    return xp.reshape(flat, positions.shape)
+
+
+def row_major(x: Array) -> Array:
+    xp = namespace(x)
+    return xp.reshape(xp.reshape(x, (-1,)), x.shape)
+
+
+def widened(x: Array, features: int) -> Array:
+    """A (1, n) sample repeated for every feature."""
+    return x if x.shape[0] == features else namespace(x).broadcast_to(x, (features, x.shape[1]))
+
+
+def pooled(samples: Sequence[Array]) -> Array:
+    """Samples end to end, in a dtype that holds them all."""
+    xp = namespace(samples[0])
+    if len({x.dtype for x in samples}) > 1 and not all(
+        xp.isdtype(x.dtype, "signed integer") for x in samples
+    ):
+        samples = [as_float(x) for x in samples]
+    features = max(x.shape[0] for x in samples)
+    return xp.concat([widened(x, features) for x in samples], axis=-1)
+
+
+def runs(starts_run: Array) -> tuple[Array, Array]:
+    """The first and last position of the run that each entry is in.
+
+    `starts_run` says, for every entry of a matrix but the first of each row, whether it does.
+    """
+    xp = namespace(starts_run)
+    features, n = starts_run.shape[0], starts_run.shape[1] + 1
+    true = xp.ones((features, 1), dtype=xp.bool, device=device(starts_run))
+    flat = xp.reshape(xp.concat([true, starts_run], axis=-1), (-1,))
+    starts = xp.nonzero(xp.concat([flat, true[0, :]]))[0]
+    following = running_total(xp.astype(flat, xp.int64))
+    first, last = xp.take(starts, following - 1), xp.take(starts, following) - 1
+    return xp.reshape(first % n, (features, n)), xp.reshape(last % n, (features, n))
+
+
+def interpolate(lower: Array, upper: Array, fraction: Array) -> Array:
+    """The point between two neighbours, which may be infinite."""
+    xp = namespace(lower)
+    between = lower + (upper - lower) * fraction
+    return xp.where(xp.isinf(lower) | (fraction == 0), lower, between)
+
+
+def quantile_of_sorted(ordered: Array, q: float) -> Array:
+    """NumPy's default, linear, quantile."""
+    position = (ordered.shape[-1] - 1) * q
+    j = int(position)
+    lower = ordered[..., j : j + 1]
+    if position == j:
+        return lower
+    return lower + (ordered[..., j + 1 : j + 2] - lower) * (position - j)

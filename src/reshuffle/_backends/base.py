@@ -1,0 +1,163 @@
+"""What a backend does, written on the Array API. Those with kernels override the hot parts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reshuffle._arrays import Array, DType, Namespace, running_total
+
+
+class Cost(NamedTuple):
+    """Roughly what one resample takes. It shapes batches, never answers."""
+
+    bytes: float
+    nanoseconds: float
+    # Matrix products and look-up tables pay off only over many resamples.
+    least_rows: int = 1
+    uses_blas: bool = False
+
+    @staticmethod
+    def in_turn(costs: Sequence["Cost"], kept_bytes: float) -> "Cost":
+        """Of steps that run one after another, and together keep `kept_bytes`."""
+        return Cost(
+            max(cost.bytes for cost in costs) + kept_bytes,
+            sum(cost.nanoseconds for cost in costs) + kept_bytes / 16,
+            max(cost.least_rows for cost in costs),
+            any(cost.uses_blas for cost in costs),
+        )
+
+
+@dataclass(frozen=True)
+class Backend(ABC):
+    """An array library on one device."""
+
+    xp: Namespace
+    device: Any
+
+    name = ""
+    threaded = False
+    cache_bytes = 2**21
+    tile_values = 2**25
+    least_tile_features = 16
+
+    @property
+    @abstractmethod
+    def drawer(self) -> "KernelBackend":
+        """The backend whose kernels draw the resamples."""
+
+    @abstractmethod
+    def to_host(self, x: Array) -> Array:
+        """A NumPy copy. For sizes and summaries, once a call: never for data or a batch."""
+
+    def asarray(self, x: Any, dtype: DType = None) -> Array:
+        return self.xp.asarray(x, dtype=dtype, device=self.device)
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        return self.xp.empty(shape, dtype=dtype, device=self.device)
+
+    def zeros(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        return self.xp.zeros(shape, dtype=dtype, device=self.device)
+
+    def arange(self, start: int, stop: int) -> Array:
+        return self.xp.arange(start, stop, dtype=self.xp.int64, device=self.device)
+
+    def as_indices(self, x: Array) -> Array:
+        """Whole numbers or flags, in the form that `take`, `positions` and `excursions` read."""
+        return self.xp.astype(x, self.xp.int32, copy=False)
+
+    def normal_cdf(self, z: Array) -> Array:
+        from scipy.special import ndtr
+
+        return self.asarray(ndtr(self.to_host(z)))
+
+    def normal_quantile(self, p: Array) -> Array:
+        from scipy.special import ndtri
+
+        return self.asarray(ndtri(self.to_host(p)))
+
+    def take(self, values: Array, indices: Array) -> Array:
+        """(features, n) at (resamples, m) gives (features, resamples, m)."""
+        taken = self.xp.take(values, self.xp.reshape(indices, (-1,)), axis=1)
+        return self.xp.reshape(taken, (values.shape[0], *indices.shape))
+
+    def walk_cost(self, features: int, n: int) -> Cost:
+        """The cost of `positions` or `excursions`."""
+        return Cost(24.0 * features * n, 4.0 * features * n)
+
+    def positions(self, weights: Array, order: Array, targets: Array) -> Array:
+        """Where the running total of the weights, taken in `order`, first passes each target.
+
+        weights (resamples, n), order (features, n) and ascending targets (k, resamples or 1)
+        give (k, features, resamples).
+        """
+        xp = self.xp
+        reached = running_total(self.take(weights, order))
+        found = [
+            xp.count_nonzero(reached <= targets[k, :][:, None, None], axis=-1).T
+            for k in range(targets.shape[0])
+        ]
+        return xp.stack(found)
+
+    def excursions(self, members: Array, order: Array, ends: Array, up: int, down: int) -> Array:
+        """The highest and lowest points of a walk through the rows in `order`.
+
+        It steps up at members and down at the rest, and is seen only where `ends` is 1.
+        The result has shape (2, features, resamples).
+        """
+        xp = self.xp
+        steps = xp.astype(self.take(members, order), xp.int64) * (up + down) - down
+        seen = running_total(steps) * ends
+        return xp.stack([xp.max(seen, axis=-1).T, xp.min(seen, axis=-1).T])
+
+    def tail_counts(self, scores: Array, low: Array, high: Array) -> Array:
+        """How many of each feature's scores are not below `low`, and not above `high`.
+
+        NaN is neither, so it counts in both tails. The result has shape (2, features).
+        """
+        xp = self.xp
+        misses = [xp.count_nonzero(scores < low, axis=-1), xp.count_nonzero(scores > high, axis=-1)]
+        return scores.shape[-1] - xp.astype(xp.stack(misses), xp.int64)
+
+
+class KernelBackend(Backend):
+    """A backend with its own kernels, which have the same names and arguments on each device."""
+
+    @property
+    def drawer(self) -> "KernelBackend":
+        return self
+
+    @abstractmethod
+    def launch(self, kernel: str, rows: int, lanes: int, *args: Any) -> None:
+        """Run a kernel over `rows` resamples. A GPU gives each `lanes` threads."""
+
+    @abstractmethod
+    def pack(self, terms: Array) -> Array:
+        """(terms, n) float64, laid out for `add`."""
+
+    @abstractmethod
+    def add(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:
+        """Run a kernel whose last argument is terms, for sums shaped (terms, ..., resamples)."""
+
+    def as_indices(self, x: Array) -> Array:
+        return self.xp.ascontiguousarray(x, dtype=np.int32)
+
+    def walk_cost(self, features: int, n: int) -> Cost:
+        return Cost(12.0 * n + 64 * features, (0.5 * features + 1) * n)
+
+    def positions(self, weights: Array, order: Array, targets: Array) -> Array:
+        features, rows = order.shape[0], weights.shape[0]
+        out = self.empty((targets.shape[0], features, rows), np.int64)
+        targets = self.xp.ascontiguousarray(targets, dtype=np.int64)
+        arrays = self.as_indices(weights), order, targets, out
+        self.launch("positions", rows, features, *arrays)
+        return out
+
+    def excursions(self, members: Array, order: Array, ends: Array, up: int, down: int) -> Array:
+        features, rows = order.shape[0], members.shape[0]
+        out = self.empty((2, features, rows), np.int64)
+        arrays = self.as_indices(members), order, ends
+        self.launch("excursions", rows, features, *arrays, up, down, out)
+        return out

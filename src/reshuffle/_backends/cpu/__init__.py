@@ -1,0 +1,74 @@
+"""NumPy arrays, with numba kernels. numba is imported when the first kernel runs."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from reshuffle._arrays import Array, DType
+from reshuffle._backends.base import KernelBackend
+
+
+@cache
+def _kernels() -> dict[str, Callable[..., None]]:
+    from reshuffle._backends.cpu import draws, masks, ordered, tally
+
+    return vars(draws) | vars(masks) | vars(ordered) | vars(tally)
+
+
+def _unsigned(arg: Any) -> Any:
+    # Unsigned indices spare numba a check for negative ones.
+    return arg.view(np.uint32) if type(arg) is np.ndarray and arg.dtype == np.int32 else arg
+
+
+class CpuBackend(KernelBackend):
+    name = "numpy"
+    threaded = True
+    tile_values = 2**16
+
+    def asarray(self, x: Any, dtype: DType = None) -> Array:
+        return np.asarray(x, dtype=dtype)
+
+    def to_host(self, x: Array) -> Array:
+        return x
+
+    def launch(self, kernel: str, rows: int, lanes: int, *args: Any) -> None:
+        _kernels()[kernel](*map(_unsigned, args))
+
+    def pack(self, terms: Array) -> Array:
+        """Pair terms as complex numbers: one load and one add then serve both."""
+        if len(terms) == 1:
+            return np.require(terms, requirements="CW")
+        packed = terms[::2].astype(np.complex128, order="C")
+        packed.imag[: len(terms) // 2] = terms[1::2]
+        return packed
+
+    def add(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:
+        terms = args[-1]
+        out = np.zeros((len(terms), *shape[1:]), terms.dtype)
+        self.launch(kernel, shape[-1], 1, *args, out)
+        if terms.dtype == np.float64:
+            return out
+        sums = np.empty(shape)
+        sums[::2], sums[1::2] = out.real, out.imag[: shape[0] // 2]
+        return sums
+
+    def take(self, values: Array, indices: Array) -> Array:
+        if indices.dtype != np.int32:
+            return super().take(values, indices)
+        out = np.empty((len(values), *indices.shape), values.dtype)
+        bits = f"u{values.itemsize}"
+        source = np.ascontiguousarray(values).view(bits)
+        self.launch(
+            "gather", len(indices), 1, source, np.ascontiguousarray(indices), out.view(bits)
+        )
+        return out
+
+    def tail_counts(self, scores: Array, low: Array, high: Array) -> Array:
+        out = np.empty((2, len(scores)), np.int64)
+        self.launch("tail_counts", 1, 1, np.ascontiguousarray(scores), low, high, out)
+        return out
+
+
+CPU = CpuBackend(np, "cpu")

@@ -1,0 +1,464 @@
+"""Kernels that draw resamples. cuda/draws.cu makes the same bits.
+
+Everything that uses the generator is in this file, because numba's cache does not notice a
+change to a helper in another one.
+
+The generator is SplitMix64 (Steele, Lea and Flood 2014), used by counter. Word b of the key's
+stream starts resample b's stream, whose word s starts stratum s's.
+"""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy import uint32 as u32
+from numpy import uint64 as u64
+
+from reshuffle._arrays import Array
+from reshuffle._backends.cpu.jit import count_ones, helper, high_product, kernel
+from reshuffle._plans import LONGEST_SWAPPED
+
+# numba turns uint64 mixed with int64 into float64, and checks signed indices for wraparound:
+# hence all the casts.
+Word: TypeAlias = Any
+
+ZERO, ONE, ALL_ONES = u64(0), u64(1), u64(2**64 - 1)
+# Added to a counter for the word that replaces a rejected one.
+RETRY = u64(2**40)
+MOST_ROWS_FOR_FOUR_DRAWS = 2**15
+
+
+@helper
+def word(stream: Word, counter: Word) -> Word:
+    z = stream + (u64(counter) + ONE) * u64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> u64(27))) * u64(0x94D049BB133111EB)
+    return z ^ (z >> u64(31))
+
+
+@helper
+def fair_word(stream: Word, counter: Word, span: Word) -> Word:
+    """A word whose high product with `span` is exactly uniform (Lemire 2019).
+
+    If `span` is a product of bounds, multiplying by each in turn gives a fair draw below each
+    (Brackett-Rozinsky and Lemire 2024).
+    """
+    w = word(stream, counter)
+    if w * span < span:
+        rejected = (ZERO - span) % span
+        while w * span < rejected:
+            counter += RETRY
+            w = word(stream, counter)
+    return w
+
+
+@helper
+def below(stream: Word, counter: Word, bound: Word) -> Word:
+    return high_product(fair_word(stream, u64(counter), u64(bound)), u64(bound))
+
+
+@kernel
+def distinct_ranks(key: Word, count: int, start: int, out: Array) -> None:
+    """Entries from `start` of a keyed permutation of the ranks 1 to count − 1.
+
+    A Feistel network permutes a power of two; a value past the end goes through it again.
+    """
+    size = u64(count - 1)
+    bits = u64(10)  # Narrower halves mix too slowly.
+    while (size - ONE) >> bits:
+        bits += ONE
+    low_bits = bits >> ONE
+    low_mask, high_mask = (ONE << low_bits) - ONE, (ONE << (bits - low_bits)) - ONE
+    for row in range(len(out)):
+        out[row] = u64(start + row)
+    # Rows go through together, so that the processor overlaps their long chains of multiplies.
+    waiting = np.empty(len(out), np.int64)
+    for row in range(len(out)):
+        waiting[row] = row
+    left = len(out)
+    while left:
+        for step in range(0, 8, 2):
+            first, second = word(key, step), word(key, step + 1)
+            for at in range(left):
+                row = waiting[at]
+                high, low = out[row] >> low_bits, out[row] & low_mask
+                high = (high + word(first, low)) & high_mask
+                low = (low + word(second, high)) & low_mask
+                out[row] = (high << low_bits) | low
+        passed, left = left, 0
+        for at in range(passed):
+            waiting[left] = waiting[at]
+            left += out[waiting[at]] >= size
+    for row in range(len(out)):
+        out[row] += ONE
+
+
+@kernel
+def sign_masks(key: Word, start: int, out: Array) -> None:
+    for row in range(out.shape[0]):
+        stream = word(key, start + row)
+        for at in range(out.shape[2]):
+            out[row, 0, at] = word(stream, at)
+
+
+@helper
+def bits_between(at: Word, low: Word, high: Word) -> Word:
+    """The bits of word `at` of a mask that stand for rows `low` to `high`."""
+    bits = ALL_ONES
+    if at == low >> u64(6):
+        bits <<= low & u64(63)
+    if at == (high - ONE) >> u64(6):
+        bits &= ALL_ONES >> ((ZERO - high) & u64(63))
+    return bits
+
+
+@kernel
+def group_masks(key: Word, start: int, bounds: Array, sizes: Array, out: Array) -> None:
+    """Deal rows into groups. `out` starts as zeros; its last mask holds the rows still free.
+
+    A group takes each free row with about the right chance, 64 rows at a time, and then takes
+    or gives back random rows until it has its size. No step favours a row, so every subset of
+    that size is equally likely.
+    """
+    last = sizes.shape[1] - 1
+    for row in range(out.shape[0]):
+        for stratum in range(len(sizes)):
+            stream = word(word(key, start + row), stratum)
+            counter = ZERO
+            low, high = u64(bounds[stratum]), u64(bounds[stratum + 1])
+            words = range(low >> u64(6), (high + u64(63)) >> u64(6))
+            for at in words:
+                out[row, last, at] |= bits_between(at, low, high)
+            free = bounds[stratum + 1] - bounds[stratum]
+            for group in range(last):
+                size = sizes[stratum, group]
+                if size == 0:
+                    continue
+                # In 64ths, rounded away from a half: the cheap correction is toward it.
+                chance = 65 * size // free
+                excess = -size
+                if chance:
+                    lowest = count_ones(u64((chance & -chance) - 1))
+                    for at in words:
+                        bits = ALL_ONES if chance >= 64 else ZERO
+                        for digit in range(lowest, 6 if chance < 64 else 0):
+                            w = word(stream, counter)
+                            counter += ONE
+                            bits = bits | w if (chance >> digit) & 1 else bits & w
+                        bits &= out[row, last, at] & bits_between(at, low, high)
+                        out[row, group, at] |= bits
+                        out[row, last, at] ^= bits
+                        excess += count_ones(bits)
+                giver, taker = (u64(group), u64(last)) if excess > 0 else (u64(last), u64(group))
+                excess = abs(excess)
+                while excess:
+                    position = low + below(stream, counter, high - low)
+                    counter += ONE
+                    at = position >> u64(6)
+                    bits = out[row, giver, at] & (ONE << (position & u64(63)))
+                    out[row, giver, at] ^= bits
+                    out[row, taker, at] |= bits
+                    excess -= bits != ZERO
+                free -= size
+
+
+@kernel
+def ranked_group_masks(
+    ranks: Array, bounds: Array, sizes: Array, binomials: Array, out: Array
+) -> None:
+    """As `group_masks`, for given ranks: each group's digit names a subset of the free rows."""
+    last = sizes.shape[1] - 1
+    for row in range(out.shape[0]):
+        rank = ranks[row]
+        for stratum in range(len(sizes)):
+            low, high = u64(bounds[stratum]), u64(bounds[stratum + 1])
+            words = range(low >> u64(6), (high + u64(63)) >> u64(6))
+            for at in words:
+                out[row, last, at] |= bits_between(at, low, high)
+            free = high - low
+            for group in range(last):
+                size = u64(sizes[stratum, group])
+                subsets = binomials[min(size, free - size), free]
+                digit, rank = rank % subsets, rank // subsets
+                wanted, left = size, free
+                for at in words:
+                    candidates = out[row, last, at] & bits_between(at, low, high)
+                    bits = ZERO
+                    while candidates and wanted:
+                        bit = candidates & (ZERO - candidates)
+                        candidates ^= bit
+                        left -= ONE
+                        # The subsets that hold this row come first. No branch: it is a coin toss.
+                        holding = binomials[min(wanted - ONE, left + ONE - wanted), left]
+                        skip = ZERO - u64(digit >= holding)
+                        digit -= holding & skip
+                        bits |= bit & ~skip
+                        wanted -= ONE & ~skip
+                    out[row, group, at] |= bits
+                    out[row, last, at] ^= bits
+                free -= size
+
+
+@helper
+def insert(order: Array, low: Word, i: Word, j: Word) -> None:
+    """One step of the inside-out Fisher-Yates shuffle."""
+    order[low + i] = order[low + j]
+    order[low + j] = low + i
+
+
+@helper
+def swap_shuffle(stream: Word, low: Word, n: Word, order: Array) -> None:
+    for counter in range((n + u64(3)) >> u64(2)):
+        i = counter << u64(2)
+        a, b, c, d = i + ONE, i + u64(2), i + u64(3), i + u64(4)
+        w = fair_word(stream, counter, (a * b) * (c * d))
+        insert(order, low, i, high_product(w, a))
+        if d <= n:
+            insert(order, low, a, high_product(w * a, b))
+            insert(order, low, b, high_product(w * (a * b), c))
+            insert(order, low, c, high_product(w * (a * b) * c, d))
+        else:
+            for bound in range(b, n + ONE):
+                w *= bound - ONE
+                insert(order, low, bound - ONE, high_product(w, bound))
+
+
+@helper
+def feistel_step(moving: Word, fixed: Word, key: Word, size: Word) -> Word:
+    h = u32(u32(fixed + key) * u32(0x21F0AAAD))
+    h = u32(u32(h ^ (h >> u32(15)) ^ (key >> u32(32))) * u32(0x735A2D97))
+    moved = u32(moving + (u32((h >> u32(16)) * size) >> u32(16)))
+    return min(moved, u32(moved - size))
+
+
+@helper
+def feistel(keys: Any, line: Word, column: Word, lines: Word, columns: Word) -> Word:
+    """A keyed bijection of the cells of a grid, in 32-bit steps that vectorise."""
+    line = feistel_step(line, column, keys[0], lines)
+    column = feistel_step(column, line, keys[1], columns)
+    line = feistel_step(line, column, keys[2], lines)
+    column = feistel_step(column, line, keys[3], columns)
+    line = feistel_step(line, column, keys[4], lines)
+    column = feistel_step(column, line, keys[5], columns)
+    line = feistel_step(line, column, keys[6], lines)
+    column = feistel_step(column, line, keys[7], columns)
+    return u32(line * columns + column)
+
+
+@kernel
+def keyed_shuffle(stream: Word, low: Word, n: Word, order: Array) -> None:
+    """A long shuffle whose entries don't depend on each other, so a GPU can share one row."""
+    columns = u32((int(math.sqrt(n)) // 64 + 1) * 64)
+    lines = u32((n + columns - ONE) // columns)
+    s = stream
+    keys = (
+        word(s, 0), word(s, 1), word(s, 2), word(s, 3),
+        word(s, 4), word(s, 5), word(s, 6), word(s, 7),
+    )  # fmt: skip
+    for line in range(u64(lines)):
+        first = low + line * columns
+        width = min(u64(columns), low + n - first)
+        largest = u32(0)
+        for column in range(width):
+            cell = feistel(keys, u32(line), u32(column), lines, columns)
+            order[first + column] = low + cell
+            largest = max(largest, cell)
+        if largest >= n:
+            for at in range(first, first + width):
+                cell = u32(u32(order[at]) - low)
+                while cell >= n:
+                    cell = feistel(keys, u32(cell // columns), u32(cell % columns), lines, columns)
+                order[at] = low + cell
+
+
+@helper
+def shuffle_row(stream: Word, bounds: Array, order: Array) -> None:
+    for stratum in range(len(bounds) - 1):
+        low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
+        if n <= LONGEST_SWAPPED:
+            swap_shuffle(word(stream, stratum), low, n, order)
+        else:
+            keyed_shuffle(word(stream, stratum), low, n, order)
+
+
+@kernel
+def shuffles(key: Word, start: int, bounds: Array, out: Array) -> None:
+    for row in range(len(out)):
+        shuffle_row(word(key, start + row), bounds, out[row])
+
+
+@kernel
+def ranked_shuffles(ranks: Array, bounds: Array, out: Array) -> None:
+    for row in range(len(out)):
+        rank, order = ranks[row], out[row]
+        for stratum in range(len(bounds) - 1):
+            for i in range(u64(bounds[stratum + 1] - bounds[stratum])):
+                insert(order, u64(bounds[stratum]), i, i - rank % (i + ONE))
+                rank //= i + ONE
+
+
+@helper
+def four_draws(stream: Word, step: Word, n: Word) -> tuple[Word, Word, Word, Word]:
+    square = n * n
+    if n <= MOST_ROWS_FOR_FOUR_DRAWS:
+        w = fair_word(stream, step, square * square)
+        v = w * square
+    else:
+        w = fair_word(stream, step << ONE, square)
+        v = fair_word(stream, (step << ONE) + ONE, square)
+    return high_product(w, n), high_product(w * n, n), high_product(v, n), high_product(v * n, n)
+
+
+@helper
+def four_rows(stream: Word, step: Word, n: Word, omitted: Word) -> tuple[Word, Word, Word, Word]:
+    """Draws 4·step to 4·step + 3 from n rows. If none is omitted, `omitted` is n."""
+    if omitted == n:
+        return four_draws(stream, step, n)
+    a, b, c, d = four_draws(stream, step, n - ONE)
+    return (
+        a + u64(a >= omitted),
+        b + u64(b >= omitted),
+        c + u64(c >= omitted),
+        d + u64(d >= omitted),
+    )
+
+
+@helper
+def omitted_row(stream: Word, n: Word, omit_one: bool) -> Word:
+    # The draws themselves never reach this counter.
+    return below(stream, n + u64(4), n) if omit_one else n
+
+
+@helper
+def record(out: Array, counted: bool, slot: Word, drawn: Word) -> None:
+    if counted:
+        out[drawn] += 1
+    else:
+        out[slot] = drawn
+
+
+@kernel
+def replacements(
+    key: Word, start: int, bounds: Array, omit_one: bool, counted: bool, out: Array
+) -> None:
+    """The rows drawn or, if `counted` into zeros, how often each was drawn."""
+    for row in range(len(out)):
+        target = out[row]
+        for stratum in range(len(bounds) - 1):
+            stream = word(word(key, start + row), stratum)
+            low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
+            omitted = omitted_row(stream, n, omit_one)
+            for step in range(n >> u64(2)):
+                i, j, k, m = four_rows(stream, step, n, omitted)
+                slot = low + (step << u64(2))
+                record(target, counted, slot, low + i)
+                record(target, counted, slot + ONE, low + j)
+                record(target, counted, slot + u64(2), low + k)
+                record(target, counted, slot + u64(3), low + m)
+            if n & u64(3):
+                rest = four_rows(stream, n >> u64(2), n, omitted)
+                for at in range(n & u64(3)):
+                    record(target, counted, low + (n & ~u64(3)) + at, low + rest[at])
+
+
+@helper
+def drawn_sum(stream: Word, n: Word, omitted: Word, values: Array) -> Any:
+    a = b = c = d = values.dtype.type(0)
+    for step in range(n >> u64(2)):
+        i, j, k, m = four_rows(stream, step, n, omitted)
+        a, b, c, d = a + values[i], b + values[j], c + values[k], d + values[m]
+    if n & u64(3):
+        rest = four_rows(stream, n >> u64(2), n, omitted)
+        for at in range(n & u64(3)):
+            a += values[rest[at]]
+    return (a + b) + (c + d)
+
+
+@kernel
+def replacement_sums(
+    key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, out: Array
+) -> None:
+    """Add each term over the rows drawn, into zeros. To draw again is cheaper than to store."""
+    for term in range(len(terms)):
+        for stratum in range(len(bounds) - 1):
+            values = terms[term, bounds[stratum] : bounds[stratum + 1]]
+            n = u64(len(values))
+            for row in range(out.shape[1]):
+                stream = word(word(key, start + row), stratum)
+                # The usual case gets a copy of the loop with no branches left in it.
+                if not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS:
+                    out[term, row] += drawn_sum(stream, n, n, values)
+                else:
+                    out[term, row] += drawn_sum(stream, n, omitted_row(stream, n, omit_one), values)
+
+
+@helper
+def reordered_product(fixed: Array, moving: Array, term: int, order: Array) -> Any:
+    n = u64(len(order))
+    a = b = c = d = 0.0
+    for step in range(n >> u64(2)):
+        at = step << u64(2)
+        a += fixed[term, at] * moving[term, order[at]]
+        b += fixed[term, at + ONE] * moving[term, order[at + ONE]]
+        c += fixed[term, at + u64(2)] * moving[term, order[at + u64(2)]]
+        d += fixed[term, at + u64(3)] * moving[term, order[at + u64(3)]]
+    for at in range(n & ~u64(3), n):
+        a += fixed[term, at] * moving[term, order[at]]
+    return (a + b) + (c + d)
+
+
+@kernel
+def shuffled_products(
+    key: Word, start: int, bounds: Array, fixed: Array, moving: Array, out: Array
+) -> None:
+    order = np.empty(fixed.shape[1], np.uint32)
+    for row in range(out.shape[1]):
+        shuffle_row(word(key, start + row), bounds, order)
+        for term in range(len(fixed)):
+            out[term, row] = reordered_product(fixed, moving, term, order)
+
+
+@kernel
+def indexed_products(indices: Array, fixed: Array, moving: Array, out: Array) -> None:
+    for term in range(len(fixed)):
+        for row in range(len(indices)):
+            out[term, row] = reordered_product(fixed, moving, term, indices[row])
+
+
+@helper
+def uniform(stream: Word, counter: Word) -> Any:
+    return (np.int64(word(stream, counter) >> u64(12)) + 0.5) * 2.0**-52
+
+
+@helper
+def gamma(stream: Word, shape: int) -> Any:
+    """Marsaglia and Tsang's (2000) method, on normals from the polar method."""
+    d = shape - 1 / 3
+    c = 1 / math.sqrt(9 * d)
+    counter = 0
+    while True:
+        x, y = 2 * uniform(stream, counter) - 1, 2 * uniform(stream, counter + 1) - 1
+        u = uniform(stream, counter + 2)
+        counter += 3
+        radius = x * x + y * y
+        if radius < 1:
+            z = x * math.sqrt(-2 * math.log(radius) / radius)
+            v = (1 + c * z) ** 3
+            if v > 0 and (
+                u < 1 - 0.0331 * z**4 or math.log(u) < z * z / 2 + d * (1 - v + math.log(v))
+            ):
+                return d * v
+
+
+@kernel
+def neighbouring_order_statistics(key: Word, start: int, n: int, j: int, out: Array) -> None:
+    """The j-th smallest (from 0) of n draws below n, and the next, without making the draws."""
+    above = n - j - 1
+    for row in range(out.shape[1]):
+        stream = word(key, start + row)
+        lower = gamma(word(stream, 0), j + 1)
+        u = lower / (lower + gamma(word(stream, 1), above + 1))
+        out[0, row] = min(int(u * n), n - 1)
+        if above:
+            u += (1 - u) * (1 - math.exp(math.log(uniform(stream, 2)) / above))
+        out[1, row] = min(int(u * n), n - 1)

@@ -1,0 +1,50 @@
+"""Kernels that visit rows in a given order. `Backend` says what each computes."""
+
+import numpy as np
+from numpy import uint64 as u64
+
+from reshuffle._arrays import Array
+from reshuffle._backends.cpu.jit import kernel
+
+STRIDE = u64(16)
+
+
+@kernel
+def gather(values: Array, indices: Array, out: Array) -> None:
+    for feature in range(len(values)):
+        for row in range(len(indices)):
+            for at in range(indices.shape[1]):
+                out[feature, row, at] = values[feature, indices[row, at]]
+
+
+@kernel
+def positions(weights: Array, order: Array, targets: Array, out: Array) -> None:
+    n = u64(order.shape[1])
+    for row in range(len(weights)):
+        for feature in range(len(order)):
+            at, reached = u64(0), 0
+            for k in range(len(targets)):
+                target = targets[k, min(row, targets.shape[1] - 1)]
+                while at + STRIDE < n:
+                    ahead = reached
+                    for step in range(STRIDE):
+                        ahead += weights[row, order[feature, at + step]]
+                    if ahead > target:
+                        break
+                    at, reached = at + STRIDE, ahead
+                while at + u64(1) < n and reached + weights[row, order[feature, at]] <= target:
+                    reached += weights[row, order[feature, at]]
+                    at += u64(1)
+                out[k, feature, row] = at
+
+
+@kernel
+def excursions(members: Array, order: Array, ends: Array, up: int, down: int, out: Array) -> None:
+    for row in range(len(members)):
+        for feature in range(len(order)):
+            height = highest = lowest = np.int64(0)
+            for at in range(order.shape[1]):
+                height += members[row, order[feature, at]] * (up + down) - down
+                seen = height * ends[feature, at]
+                highest, lowest = max(highest, seen), min(lowest, seen)
+            out[0, feature, row], out[1, feature, row] = highest, lowest

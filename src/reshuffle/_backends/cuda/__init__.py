@@ -1,0 +1,68 @@
+"""CuPy arrays, with CUDA C kernels. They run on the current device and stream."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from reshuffle._arrays import Array
+from reshuffle._backends.base import KernelBackend
+
+BLOCK = 128
+SOURCES = ("common.cu", "draws.cu", "masks.cu", "ordered.cu")
+
+
+def source() -> str:
+    return "\n".join(files(__name__).joinpath(name).read_text("utf-8") for name in SOURCES)
+
+
+@cache
+def _function(name: str) -> Any:
+    import cupy
+
+    return cupy.RawKernel(source(), name)
+
+
+def _arguments(arg: Any) -> tuple[Any, ...]:
+    """An array goes as its pointer and its shape; a Python integer as a signed 64-bit one."""
+    if isinstance(arg, np.uint64 | float):
+        return (arg if isinstance(arg, np.uint64) else np.float64(arg),)
+    if isinstance(arg, int):
+        return (np.int64(arg),)
+    return (arg, *map(np.int64, arg.shape))
+
+
+class CudaBackend(KernelBackend):
+    name = "cupy"
+
+    def function(self, kernel: str) -> Any:
+        return _function(kernel)
+
+    def to_host(self, x: Array) -> Array:
+        return x.get()
+
+    def normal_cdf(self, z: Array) -> Array:
+        from cupyx.scipy.special import ndtr
+
+        return ndtr(z)
+
+    def normal_quantile(self, p: Array) -> Array:
+        from cupyx.scipy.special import ndtri
+
+        return ndtri(p)
+
+    def launch(self, kernel: str, rows: int, lanes: int, *args: Any) -> None:
+        grid = (rows * lanes + BLOCK - 1) // BLOCK
+        flat = tuple(part for arg in (rows, lanes, *args) for part in _arguments(arg))
+        self.function(kernel)((grid,), (BLOCK,), flat)
+
+    def pack(self, terms: Array) -> Array:
+        return self.xp.ascontiguousarray(terms)
+
+    def add(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:
+        # The lanes follow n alone, so that a sum rounds the same way in every batch.
+        lanes = min(args[-1].shape[1] // 512 + 1, 1024)
+        parts = self.empty((lanes, *shape), np.float64)
+        self.launch(kernel, shape[-1], lanes, *args, parts)
+        return self.xp.sum(parts, axis=0)

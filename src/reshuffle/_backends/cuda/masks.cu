@@ -1,0 +1,40 @@
+// Kernels that read bit masks, shaped (resamples, groups, words), with row i at bit i.
+
+KERNEL(mask_sums, ARRAY3(const u64, masks), double on, double off, ARRAY2(const double, terms),
+       ARRAY4(double, out)) {
+    ACROSS_ROWS;
+    for (i64 term = 0; term < terms_0; term++) {
+        for (i64 group = 0; group < out_2; group++) {
+            double sum = 0;
+            for (i64 at = lane; at < masks_2; at += lanes) {
+                const u64 w = masks[(row * masks_1 + group) * masks_2 + at];
+                const double* const values = terms + term * terms_1 + 64 * at;
+                const int count = (int)lesser(64, terms_1 - 64 * at);
+                for (int bit = 0; bit < count; bit++) sum += values[bit] * ((w >> bit) & 1 ? on : off);
+            }
+            out[((lane * terms_0 + term) * out_2 + group) * rows + row] = sum;
+        }
+    }
+}
+
+KERNEL(mask_weights, ARRAY3(const u64, masks), i64 on, i64 off, ARRAY3(int, out)) {
+    ALONG_ROWS;
+    for (i64 group = 0; group < out_0; group++) {
+        const u64* const mask = masks + (row * masks_1 + group) * masks_2;
+        for (i64 at = lane; at < out_2; at += lanes)
+            out[(group * rows + row) * out_2 + at] = (int)((mask[at >> 6] >> (at & 63)) & 1 ? on : off);
+    }
+}
+
+// Each lane lists a stretch of a row's words, from the slot that the bits before it lead to.
+KERNEL(mask_indices, ARRAY3(const u64, masks), ARRAY2(int, out)) {
+    ALONG_ROWS;
+    const i64 words = masks_1 * masks_2, stretch = (words + lanes - 1) / lanes;
+    const u64* const mask = masks + row * words;
+    const i64 first = lesser(lane * stretch, words), end = lesser(first + stretch, words);
+    int* slot = out + row * out_1;
+    for (i64 at = 0; at < first; at++) slot += __popcll(mask[at]);
+    for (i64 at = first; at < end; at++)
+        for (u64 w = mask[at]; w; w &= w - 1)
+            *slot++ = (int)(64 * (at % masks_2) + __popcll(~w & (w - 1)));
+}

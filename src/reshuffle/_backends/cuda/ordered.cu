@@ -1,0 +1,31 @@
+// Kernels that visit rows in a given order, with one lane for each feature.
+// base.py says what each computes.
+
+KERNEL(positions, ARRAY2(const int, weights), ARRAY2(const int, order), ARRAY2(const i64, targets),
+       ARRAY3(i64, out)) {
+    ACROSS_ROWS;
+    const i64 n = order_1;
+    const int* const weight = weights + row * weights_1;
+    const int* const sorted = order + lane * n;
+    i64 at = 0, reached = 0;
+    for (i64 k = 0; k < targets_0; k++) {
+        const i64 target = targets[k * targets_1 + lesser(row, targets_1 - 1)];
+        while (at + 1 < n && reached + weight[sorted[at]] <= target) reached += weight[sorted[at++]];
+        out[(k * lanes + lane) * rows + row] = at;
+    }
+}
+
+KERNEL(excursions, ARRAY2(const int, members), ARRAY2(const int, order), ARRAY2(const int, ends),
+       i64 up, i64 down, ARRAY3(i64, out)) {
+    ACROSS_ROWS;
+    const i64 n = order_1;
+    i64 height = 0, highest = 0, lowest = 0;
+    for (i64 at = 0; at < n; at++) {
+        height += members[row * n + order[lane * n + at]] ? up : -down;
+        if (!ends[lane * n + at]) continue;
+        if (height > highest) highest = height;
+        if (height < lowest) lowest = height;
+    }
+    out[lane * rows + row] = highest;
+    out[(lanes + lane) * rows + row] = lowest;
+}

@@ -1,0 +1,18 @@
+"""Any other Array API library: the CPU draws, and the data stays where it is."""
+
+import numpy as np
+
+from reshuffle._arrays import Array
+from reshuffle._backends.base import Backend, KernelBackend
+from reshuffle._backends.cpu import CPU
+
+
+class PortableBackend(Backend):
+    name = "array-api"
+
+    @property
+    def drawer(self) -> KernelBackend:
+        return CPU
+
+    def to_host(self, x: Array) -> Array:
+        return np.from_dlpack(x)

@@ -1,0 +1,90 @@
+"""Documents the shared keywords once, and shows them in each call's help and signature."""
+
+import dataclasses
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from reshuffle._inputs.options import Options
+
+Call = TypeVar("Call", bound=Callable[..., Any])
+Chosen = TypeVar("Chosen", bound=Options)
+
+DOCS = {
+    "n_resamples": (
+        "int, default 9999",
+        "A test with no more distinct arrangements than this enumerates them, and is exact.",
+    ),
+    "alternative": ('{"two-sided", "less", "greater"}', "Which side is of interest."),
+    "two_sided": (
+        '{"double", "absolute"}',
+        "Twice the smaller tail, or the chance of being as far from the null value, which is 0 "
+        "for a callable.",
+    ),
+    "rng": ("int or numpy.random.Generator, optional", "The result's `seed` repeats any call."),
+    "vectorized": (
+        "bool, optional",
+        "Whether a callable works along `axis` on many resamples at once. By default, whether "
+        "it has a parameter of that name.",
+    ),
+    "keep_distribution": (
+        "bool, optional",
+        "Whether the result holds each resample's statistic. By default, if it fits in 256 MB.",
+    ),
+    "axis": ("int, default 0", "The observations' axis. The other axes hold features."),
+    "nan_policy": (
+        '{"raise", "omit", "propagate"}',
+        '"omit" leaves missing values out, feature by feature and pairs together. "propagate" '
+        "hands them to a callable.",
+    ),
+    "backend": (
+        '{"numpy", "cupy", "auto"}, optional',
+        "Where to run. By default, where the arrays are.",
+    ),
+    "dtype": (
+        "{float64, float32}, optional",
+        "The precision of the matrix products that serve many features.",
+    ),
+    "batch": ("int, optional", "The most resamples to hold at once."),
+    "workers": (
+        "int, optional",
+        "The number of threads. By default a callable runs on the caller's thread, and all else "
+        "on every core.",
+    ),
+}
+
+
+def takes(options: type[Options]) -> Callable[[Call], Call]:
+    """Mark a call whose **keywords are the fields of `options`."""
+
+    def decorate(call: Call) -> Call:
+        signature = inspect.signature(call)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        defaults = {field.name: field.default for field in dataclasses.fields(options)}
+        names = [name for name in DOCS if name in defaults and name not in signature.parameters]
+        shared = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name])
+            for name in names
+        ]
+        call.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+        text = "".join(f"{name} : {DOCS[name][0]}\n{_indented(DOCS[name][1])}\n" for name in names)
+        doc = inspect.cleandoc(call.__doc__ or "")
+        call.__doc__ = doc.replace("\nReturns\n", f"{text}\nReturns\n")
+        return call
+
+    return decorate
+
+
+def _indented(text: str) -> str:
+    return textwrap.fill(text, 96, initial_indent="    ", subsequent_indent="    ")
+
+
+def parse(options: type[Chosen], keywords: Any) -> Chosen:
+    for name in keywords:
+        if name not in options.__dataclass_fields__:
+            raise TypeError(
+                f"Unexpected keyword argument {name!r}. Beside its own, this call takes "
+                f"{', '.join(options.__dataclass_fields__)}."
+            )
+    return options(**keywords)

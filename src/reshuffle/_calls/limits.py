@@ -1,0 +1,22 @@
+"""Work that is refused at once, and results that are too large to keep."""
+
+MOST_TEST_RESAMPLES = 10**11
+# A bootstrap holds and sorts at least one feature's whole distribution.
+MOST_BOOTSTRAP_RESAMPLES = 2**25
+# A callable's jackknife takes time in proportion to n².
+MOST_JACKKNIFED_BY_CALLABLE = 200_000
+# Distributions are kept up to the first size by default, and up to the second on request.
+KEPT_VALUES = 2**25
+MOST_RESULT_VALUES = 2**32
+
+
+def refuse_past(count: float, limit: int, what: str, remedy: str) -> None:
+    if count > limit:
+        raise ValueError(f"{what} is {count:,}, past the limit of {limit:,}. {remedy}")
+
+
+def keeps_distribution(wanted: bool | None, values: int) -> bool:
+    if wanted:
+        remedy = "Use fewer resamples or features, or leave keep_distribution unset."
+        refuse_past(values, MOST_RESULT_VALUES, "The size of the distribution", remedy)
+    return values <= KEPT_VALUES if wanted is None else wanted

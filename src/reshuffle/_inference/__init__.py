@@ -1,0 +1,1 @@
+"""P-values, adjustments and intervals, from arrays of resampled statistics."""

@@ -1,0 +1,202 @@
+"""A call's samples, checked against each other and shaped (features, observations)."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reshuffle._arrays import Array, row_major
+from reshuffle._backends.selection import Placement, place
+from reshuffle._inputs.convert import as_numbers, is_frame
+from reshuffle._inputs.options import Options
+
+LEAST_OBSERVATIONS = 2
+MOST_OBSERVATIONS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Each array keeps its dtype. One that serves every feature has a single row."""
+
+    arrays: list[Array]
+    names: list[str]
+    shape: tuple[int, ...]
+    paired: bool
+    placement: Placement
+    has_missing: bool
+
+    @property
+    def features(self) -> int:
+        return math.prod(self.shape)
+
+
+def _is_sample(item: Any) -> bool:
+    if hasattr(item, "shape"):
+        return len(item.shape) > 0
+    return hasattr(item, "__len__") and not isinstance(item, str | bytes)
+
+
+def named_samples(data: Any) -> dict[str, Any]:
+    """The samples in a `data` argument, by the names that errors use."""
+    if isinstance(data, tuple | list) and not data:
+        raise ValueError("`data` is empty: it must hold at least one sample.")
+    if isinstance(data, tuple | list) and _is_sample(data[0]):
+        return {f"`data[{at}]`": sample for at, sample in enumerate(data)}
+    if not is_frame(data) and getattr(data, "ndim", 1) > 1:
+        raise ValueError(
+            f"`data` is a bare array of shape {tuple(data.shape)}, which is ambiguous. Write "
+            "(data,) for one sample with many features, or tuple(data) for a sample in each row."
+        )
+    return {"`data`": data}
+
+
+def _index(data: Any, axis: int) -> Any:
+    """The pandas labels along an axis, if there are any."""
+    axes = getattr(data, "axes", None)
+    return axes[axis if len(axes) > 1 else 0] if isinstance(axes, list) else None
+
+
+def _feature_names(data: Any, axis: int) -> list[Any] | None:
+    if not is_frame(data):
+        return None
+    labels = data.columns if axis % 2 == 0 else _index(data, 0)
+    return None if labels is None else list(labels)
+
+
+def check_same_index(given: Mapping[str, Any], axis: int) -> None:
+    """pandas objects whose rows go together must agree on which row is which."""
+    indexes = [(name, _index(data, axis)) for name, data in given.items()]
+    indexes = [(name, index) for name, index in indexes if index is not None]
+    for name, index in indexes[1:]:
+        if not index.equals(indexes[0][1]):
+            raise ValueError(
+                f"{indexes[0][0]} and {name} go together row by row, but their indexes differ. "
+                "Align them first, or pass .to_numpy() to match them by position."
+            )
+
+
+def _check_same_columns(given: Mapping[str, Any], axis: int) -> None:
+    named = [(name, _feature_names(data, axis)) for name, data in given.items()]
+    named = [(name, columns) for name, columns in named if columns and len(columns) > 1]
+    for name, columns in named[1:]:
+        if columns != named[0][1]:
+            raise ValueError(
+                f"{named[0][0]} and {name} have different columns, or the same in another order. "
+                "Select the same ones, or pass .to_numpy() to match them by position."
+            )
+
+
+def _observation_axes(arrays: Mapping[str, Array], axis: int) -> list[int]:
+    """As in SciPy, shapes line up at their ends; but a 1-D sample is always observations."""
+    ndim = max(x.ndim for x in arrays.values())
+    axes = []
+    for name, x in arrays.items():
+        if x.ndim == 0:
+            raise ValueError(f"{name} is a single number, not a sample of observations.")
+        own = 0 if x.ndim == 1 else axis % ndim - (ndim - x.ndim)
+        if not -ndim <= axis < ndim or own < 0:
+            raise ValueError(f"`axis` is {axis}, but {name} has shape {tuple(x.shape)}.")
+        if x.shape[own] < LEAST_OBSERVATIONS:
+            raise ValueError(
+                f"{name} has {x.shape[own]} observation(s) along axis {axis}, and needs at "
+                f"least {LEAST_OBSERVATIONS}."
+            )
+        axes.append(own)
+    return axes
+
+
+def _feature_shape(arrays: Mapping[str, Array], axes: list[int]) -> tuple[int, ...]:
+    shapes = [
+        (*x.shape[:axis], *x.shape[axis + 1 :])
+        for x, axis in zip(arrays.values(), axes, strict=True)
+    ]
+    try:
+        shape = shapes[0] if len(set(shapes)) == 1 else np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(f"The features of {_shapes(arrays)} don't match.") from None
+    if 0 in shape:
+        raise ValueError(f"There are no features in {_shapes(arrays)}.")
+    return shape
+
+
+def _shapes(arrays: Mapping[str, Array]) -> str:
+    return " and ".join(f"{name} with shape {tuple(x.shape)}" for name, x in arrays.items())
+
+
+def _first_place(flags: Array, data: Any, placement: Placement) -> str:
+    xp = placement.backend.xp
+    first = int(xp.argmax(xp.astype(xp.reshape(flags, (-1,)), xp.int8)))
+    index = [int(at) for at in np.unravel_index(first, flags.shape)]
+    if is_frame(data):
+        return f"row {index[0]} of column {data.columns[index[1]]!r}"
+    return f"position {index[0] if len(index) == 1 else tuple(index)}"
+
+
+def has_missing(x: Array, data: Any, name: str, nan_policy: str, placement: Placement) -> bool:
+    """Whether x holds NaN. Raises for infinities, and for NaN that the policy doesn't allow."""
+    xp = placement.backend.xp
+    if not xp.isdtype(x.dtype, "real floating") or xp.all(xp.isfinite(x)):
+        return False
+    if xp.any(xp.isinf(x)):
+        raise ValueError(
+            f"{name} has an infinite value at {_first_place(xp.isinf(x), data, placement)}. "
+            "Remove it, or make it NaN and pass nan_policy='omit'."
+        )
+    if nan_policy == "raise":
+        raise ValueError(
+            f"{name} has {int(xp.count_nonzero(xp.isnan(x)))} missing value(s) (NaN), the first at "
+            f"{_first_place(xp.isnan(x), data, placement)}. Pass nan_policy='omit' to leave them out."
+        )
+    return True
+
+
+def _flattened(x: Array, axis: int, shape: tuple[int, ...], placement: Placement) -> Array:
+    xp, n = placement.backend.xp, x.shape[axis]
+    if x.ndim == 1:
+        return x[None, :]
+    x = xp.moveaxis(x, axis, -1)
+    if 1 < math.prod(x.shape[:-1]) < math.prod(shape):
+        x = xp.broadcast_to(x, (*shape, n))
+    x = xp.reshape(x, (-1, n))
+    # Reductions are fast along whichever axis is contiguous, provided that it is long.
+    return row_major(x) if x.shape[0] < min(n, 64) else x
+
+
+def clean_samples(
+    given: Mapping[str, Any], options: Options, *, paired: bool, resamples: float, named: bool
+) -> Samples:
+    """`resamples` and `named` tell backend="auto" whether the job is worth moving, and can be."""
+    arrays = {name: as_numbers(data, name) for name, data in given.items()}
+    axes = _observation_axes(arrays, options.axis)
+    shape = _feature_shape(arrays, axes)
+    lengths = [x.shape[axis] for x, axis in zip(arrays.values(), axes, strict=True)]
+    if paired:
+        if len(set(lengths)) > 1:
+            raise ValueError(
+                f"Paired samples need the same length along axis {options.axis}; got "
+                f"{_shapes(arrays)}."
+            )
+        check_same_index(given, options.axis)
+    if len(given) > 1:
+        _check_same_columns(given, options.axis)
+    if sum(lengths) > MOST_OBSERVATIONS:
+        raise ValueError(
+            f"The data has {sum(lengths):,} observations; the limit is {MOST_OBSERVATIONS:,}."
+        )
+    work = named * math.prod(shape) * sum(lengths) * min(resamples, 1e18)
+    placement = place(list(arrays.values()), options.backend, work)
+    flat, missing = [], False
+    with placement.active():
+        for (name, x), axis in zip(arrays.items(), axes, strict=True):
+            x = placement.arrive(x)
+            missing |= has_missing(x, given[name], name, options.nan_policy, placement)
+            flat.append(_flattened(x, axis, shape, placement))
+    if missing and named and options.nan_policy == "propagate":
+        raise ValueError(
+            "The statistic is NaN on data with missing values. nan_policy='propagate' is for "
+            "callables that handle NaN themselves; pass nan_policy='omit' to leave them out."
+        )
+    missing &= options.nan_policy == "omit"
+    return Samples(flat, list(given), shape, paired, placement, missing)

@@ -1,0 +1,127 @@
+"""Calls the user's function on a batch of resamples, in the layout that SciPy would."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from reshuffle._arrays import Array, as_float, namespace
+from reshuffle._backends.base import Cost
+from reshuffle._backends.selection import Placement
+from reshuffle._statistics.rounding import EPSILON
+from reshuffle._statistics.signatures import takes_axis
+
+
+class Plain:
+    """The user's function, once it has been tried on the data.
+
+    With `resamples_first`, a vectorised function gets (resamples, *features, n), as in a test;
+    otherwise (*features, resamples, n), as in a bootstrap.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        vectorized: bool | None,
+        samples: Sequence[Array],
+        features: tuple[int, ...],
+        placement: Placement,
+        *,
+        resamples_first: bool,
+    ) -> None:
+        self._function, self._features, self._placement = function, features, placement
+        self._vectorized = takes_axis(function) if vectorized is None else vectorized
+        self._axis = 0 if resamples_first else len(features)
+        self._xp = xp = placement.backend.xp
+        once = [repeated(x, 1) for x in samples]
+        if self._vectorized:
+            value = self._call([self._shaped(x)[..., 0, :] for x in once], axis=-1)
+        else:
+            value = self._looped(once)[..., 0]
+        self.shape: tuple[int, ...] = tuple(value.shape)
+        self.observed = xp.reshape(as_float(xp.reshape(value, (-1,))), (-1, 1))
+        real = xp.isdtype(value.dtype, "real floating")
+        # The precision that the function works in. Whole numbers have no rounding error.
+        self.epsilon = max(float(xp.finfo(value.dtype).eps), EPSILON) if real else 0.0
+        self._result_axis = 0
+        if self._vectorized and self.shape:
+            self._result_axis = self._find_result_axis(samples)
+        values = math.prod(features) * sum(x.shape[-1] for x in samples)
+        self.cost = Cost(16.0 * values + 16 * self.observed.shape[0], 2.0 * values + 50)
+
+    def _shaped(self, x: Array) -> Array:
+        """(features or 1, resamples, n) as (*features, resamples, n)."""
+        xp, count = self._xp, math.prod(self._features)
+        if x.shape[0] != count:
+            x = xp.asarray(xp.broadcast_to(x, (count, *x.shape[1:])), copy=True)
+        return xp.reshape(x, (*self._features, *x.shape[1:]))
+
+    def _checked(self, value: Any) -> Array:
+        xp = self._xp
+        try:
+            array = self._placement.receive(value)
+            valid = xp.isdtype(array.dtype, ("real floating", "integral", "bool"))
+        except (TypeError, ValueError):
+            valid = False
+        if not valid:
+            raise TypeError(
+                "`statistic` must return a real number, or an array of them with the same shape "
+                f"every time; it returned {value!r:.200}."
+            )
+        return array
+
+    def _call(self, samples: Sequence[Array], **keywords: int) -> Array:
+        return self._checked(
+            self._function(*map(self._placement.for_callable, samples), **keywords)
+        )
+
+    def _looped(self, samples: Sequence[Array]) -> Array:
+        """One call for each feature and resample, giving (*outputs, *features, resamples)."""
+        xp, rows = self._xp, samples[0].shape[1]
+        lend = self._placement.for_callable
+        flat = [lend(xp.reshape(self._shaped(x), (-1, x.shape[-1]))) for x in samples]
+        calls = range(flat[0].shape[0])
+        values = self._checked([self._function(*[x[at, :] for x in flat]) for at in calls])
+        return xp.reshape(xp.moveaxis(values, 0, -1), (*values.shape[1:], *self._features, rows))
+
+    def _batched(self, samples: Sequence[Array]) -> Array:
+        moved = [self._xp.moveaxis(self._shaped(x), -2, self._axis) for x in samples]
+        return self._call(moved, axis=-1)
+
+    def _find_result_axis(self, samples: Sequence[Array]) -> int:
+        """Several outputs may be stacked before the resamples' axis or after it."""
+        shape = self._batched([repeated(x, 1) for x in samples]).shape
+        usual = len(self.shape) - (len(self._features) if self._axis == 0 else 0)
+        for axis in (usual, *range(len(self.shape) + 1)):
+            if axis >= 0 and tuple(shape) == (*self.shape[:axis], 1, *self.shape[axis:]):
+                return axis
+        raise self._wrong_shape(shape, 1)
+
+    def _wrong_shape(self, shape: Sequence[int], rows: int) -> ValueError:
+        return ValueError(
+            f"`statistic` returned shape {tuple(shape)} for {rows} resample(s), and {self.shape} "
+            "for the data. If it does not work along `axis`, pass vectorized=False."
+        )
+
+    def __call__(self, samples: Sequence[Array]) -> Array:
+        """From each sample's (features or 1, resamples, n), to (outputs · features, resamples)."""
+        xp, rows = self._xp, samples[0].shape[1]
+        if self._vectorized:
+            values, axis = self._batched(samples), self._result_axis
+        else:
+            values, axis = self._looped(samples), len(self.shape)
+        if tuple(values.shape) != (*self.shape[:axis], rows, *self.shape[axis:]):
+            raise self._wrong_shape(values.shape, rows)
+        return as_float(xp.reshape(xp.moveaxis(values, axis, -1), (-1, rows)))
+
+    def per_output(self, per_feature: Array) -> Array:
+        """A (features, 1) bound for each output: its feature's, or else the largest."""
+        xp, trailing = self._xp, self.shape[len(self.shape) - len(self._features) :]
+        if per_feature.shape[0] == 1 or trailing != self._features:
+            return xp.max(per_feature, axis=0, keepdims=True)
+        return xp.tile(per_feature, (self.observed.shape[0] // per_feature.shape[0], 1))
+
+
+def repeated(x: Array, rows: int) -> Array:
+    """Copies of a sample, as (features, resamples, n). The user's function may write to them."""
+    xp = namespace(x)
+    return xp.asarray(xp.broadcast_to(x[:, None, :], (x.shape[0], rows, x.shape[1])), copy=True)

@@ -1,0 +1,72 @@
+"""Statistics of association. The first sample stays put and the second is shuffled."""
+
+from collections.abc import Sequence
+
+from reshuffle._arrays import Array, largest, namespace, total
+from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._statistics.ranks import midranks
+from reshuffle._statistics.rounding import Standardised, adding_error, standardise
+from reshuffle._statistics.scorer import Scorer, TestStatistic, quotient_range
+
+
+def _product_error(a: Standardised, b: Standardised, epsilon: float) -> Array:
+    """The error in Σ a·b. As both have length 1, the sum of the products' sizes is at most 1."""
+    data_error = a.error * largest(abs(b.z)) + b.error * largest(abs(a.z))
+    return 4 * data_error + 2 * adding_error(a.z.shape[-1], epsilon)
+
+
+def pearson(samples: Sequence[Array], source: Resampler) -> Scorer:
+    a, b = map(standardise, samples)
+    sums = source.products([a.z], [b.z])
+    xp = namespace(a.z)
+    r, tolerance = total(a.z * b.z), _product_error(a, b, source.epsilon(a.z))
+    reported = xp.where(xp.abs(r) > 1, xp.sign(r), r)
+    return Scorer(
+        score=lambda batch: sums.read(batch)[0],
+        cost=sums.cost,
+        low=r - tolerance,
+        high=r + tolerance,
+        statistic=reported,
+        estimate=reported,
+        varies=(a.length > 0) & (b.length > 0),
+    )
+
+
+def spearman(samples: Sequence[Array], source: Resampler) -> Scorer:
+    # Doubled ranks are whole numbers, and so known to be exact.
+    return pearson([2 * midranks(x) for x in samples], source)
+
+
+def studentized(samples: Sequence[Array], source: Resampler) -> Scorer:
+    """Σ ab / √Σ a²b², of DiCiccio and Romano (2017)."""
+    a, b = map(standardise, samples)
+    sums = source.products([a.z, a.z * a.z], [b.z, b.z * b.z])
+    xp, error = namespace(a.z), _product_error(a, b, source.epsilon(a.z))
+    noise = error * error
+
+    def formula(products: Array, squares: Array) -> Array:
+        # If every product is only noise, then so is their ratio.
+        return xp.where(squares > noise, products / xp.sqrt(squares), 0.0)
+
+    def score(batch: Batch) -> Array:
+        return formula(*sums.read(batch))
+
+    each = a.z * b.z
+    r, squares = total(each), total(each * each)
+    low, high = quotient_range(r, error, xp.sqrt(squares), error)
+    return Scorer(
+        score=score,
+        cost=sums.cost,
+        low=xp.where(squares > noise, low, -(error**0.5)),
+        high=xp.where(squares > noise, high, error**0.5),
+        statistic=formula(r, squares),
+        estimate=xp.where(xp.abs(r) > 1, xp.sign(r), r),
+        varies=(a.length > 0) & (b.length > 0),
+    )
+
+
+STATISTICS: dict[str, TestStatistic] = {
+    "studentized": studentized,
+    "pearson": pearson,
+    "spearman": spearman,
+}

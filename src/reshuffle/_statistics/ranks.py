@@ -1,0 +1,38 @@
+"""Ranks, with ties."""
+
+from reshuffle._arrays import Array, as_float, namespace, pick, runs
+
+
+def sort_order(x: Array) -> Array:
+    xp = namespace(x)
+    return xp.argsort(xp.astype(x, xp.uint8) if x.dtype == xp.bool else x, axis=-1)
+
+
+def changes(ordered: Array) -> Array:
+    """Whether each sorted value but the first differs from the one before."""
+    return ordered[:, 1:] != ordered[:, :-1]
+
+
+def _changes_beyond(ordered: Array, errors: Array) -> Array:
+    """As `changes`, where values that differ only by their rounding errors are equal."""
+    margins = errors[:, 1:] + errors[:, :-1]
+    clearly = ordered[:, 1:] - ordered[:, :-1] > margins
+    first, last = runs(clearly)
+    # Values packed closer than their errors would chain into one long tie. They are distinct.
+    chained = pick(ordered, last) - pick(ordered, first) > pick(errors, last) + pick(errors, first)
+    return clearly | (chained[:, 1:] & changes(ordered))
+
+
+def tie_runs(x: Array, order: Array, errors: Array | None = None) -> tuple[Array, Array]:
+    """For each value, the first and last sorted positions of those that tie with it."""
+    ordered = pick(x, order)
+    starts = changes(ordered) if errors is None else _changes_beyond(ordered, pick(errors, order))
+    first, last = runs(starts)
+    position = namespace(x).argsort(order, axis=-1)
+    return pick(first, position), pick(last, position)
+
+
+def midranks(x: Array, errors: Array | None = None) -> Array:
+    """Ranks from 1. Ties share their average rank."""
+    first, last = tie_runs(x, sort_order(x), errors)
+    return as_float(first + last) / 2 + 1

@@ -1,0 +1,74 @@
+"""A test statistic, made ready for one data set."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from reshuffle._arrays import Array, namespace
+from reshuffle._backends.base import Cost
+from reshuffle._backends.resampler import Batch, Resampler
+
+
+def _unchanged(scores: Array) -> Array:
+    return scores
+
+
+@dataclass(kw_only=True)
+class Scorer:
+    """A resample's score rises with its statistic, is often cheaper, and is 0 at no effect.
+
+    Arrays have shape (features, 1).
+    """
+
+    # A batch's scores, as (features, resamples); or what `finish` makes them from.
+    score: Callable[[Batch], Any]
+    cost: Cost
+    # Scores in this range tie with the data's.
+    low: Array
+    high: Array
+    statistic: Array
+    estimate: Array
+    # False for a feature that no resample can change.
+    varies: Array
+    # The statistic is link(score) + null_value. All features share the link.
+    link: Callable[[Array], Array] = _unchanged
+    null_value: Array = 0.0
+    # Whether the alternative is in the statistic, so that only its upper tail counts.
+    one_tail: bool = False
+
+    # The rest is for callables.
+    finish: Callable[[Any], Array] | None = None
+    # The scores of the first resamples, already computed.
+    head: Array | None = None
+    # The shape of the callable's result, which may not be that of the features.
+    shape: tuple[int, ...] | None = None
+
+
+TestStatistic: TypeAlias = Callable[[Sequence[Array], Resampler], Scorer]
+
+
+def ratio(numerator: Array, denominator: Array) -> Array:
+    """A quotient in which 0 / 0 is 0: no effect and no variance is no evidence."""
+    return namespace(numerator).where(numerator == 0, 0.0, numerator / denominator)
+
+
+def odds(share: Array, noise: float) -> Array:
+    """share / (1 − share), which is infinite once the rest is only noise."""
+    rest = 1 - share
+    return share / namespace(share).where(rest > noise, rest, 0.0)
+
+
+def t_from_correlation(r: Array, degrees_of_freedom: float, noise: float) -> Array:
+    xp = namespace(r)
+    return xp.copysign(xp.sqrt(odds(r * r, noise) * degrees_of_freedom), r)
+
+
+def quotient_range(top: Array, top_error: Array, bottom: Array, bottom_error: Array) -> list[Array]:
+    """The least and most that top / bottom can be. The bottom is not negative."""
+    xp = namespace(top)
+    least, most = xp.where(bottom > bottom_error, bottom - bottom_error, 0.0), bottom + bottom_error
+    low, high = top - top_error, top + top_error
+    return [
+        ratio(low, xp.where(low > 0, most, least)),
+        ratio(high, xp.where(high > 0, least, most)),
+    ]

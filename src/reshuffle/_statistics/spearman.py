@@ -1,0 +1,104 @@
+"""Spearman's correlation, for the bootstrap and the jackknife, with no sort per resample."""
+
+from collections.abc import Callable, Sequence
+
+from reshuffle._arrays import (
+    Array,
+    as_float,
+    namespace,
+    running_total,
+    total,
+    widened,
+)
+from reshuffle._backends.base import Backend, Cost
+from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._statistics.estimator import Estimator, Named
+from reshuffle._statistics.means import correlation
+from reshuffle._statistics.ranks import midranks, sort_order, tie_runs
+
+
+class _Column:
+    """One feature of one sample, sorted. Ranks here are doubled and centred, so whole."""
+
+    def __init__(self, x: Array, backend: Backend) -> None:
+        self.backend, self.order = backend, sort_order(x)
+        first, last = tie_runs(x, self.order)
+        self.first, self.end = first[0, :], last[0, :] + 1
+
+    def signed_total(self, weights: Array) -> Array:
+        """For each row, the weight of the rows below it less that of the rows above."""
+        xp = self.backend.xp
+        reached = running_total(xp.take(weights, self.order[0, :], axis=1), from_zero=True)
+        below, through = xp.take(reached, self.first, axis=1), xp.take(reached, self.end, axis=1)
+        return below + through - reached[:, -1:]
+
+
+def _concordance(x: _Column, y: _Column) -> Array:
+    """Σ_j sign(x_i − x_j) · sign(y_i − y_j) for each i, in O(n log² n).
+
+    Each pair is counted at the highest bit in which its x ranks differ.
+    """
+    xp, n = x.backend.xp, x.first.shape[0]
+    score = xp.zeros_like(x.first)
+    for bit in range(n.bit_length()):
+        block = x.first >> bit
+        keys, other = xp.sort(block * n + y.first), (block ^ 1) * n
+        below = xp.searchsorted(keys, other + y.first) - xp.searchsorted(keys, other)
+        above = xp.searchsorted(keys, other + n) - xp.searchsorted(keys, other + y.end)
+        score = score + (below - above) * (2 * (block & 1) - 1)
+    return as_float(score)[None, :]
+
+
+def _of_counts(counts: Array, x: _Column, y: _Column) -> Array:
+    a, b = x.signed_total(counts), y.signed_total(counts)
+    weighted = counts * a
+    return correlation(total(weighted * b), total(weighted * a) * total(counts * b * b)).T
+
+
+def _leave_one_out(x: _Column, y: _Column) -> Array:
+    """Without row i, each other row's rank a_j becomes a_j − sign(x_j − x_i)."""
+    ones = x.backend.zeros((1, x.first.shape[0]), x.backend.xp.float64) + 1
+    a, b = x.signed_total(ones), y.signed_total(ones)
+
+    def products(u: _Column, v: _Column, of_u: Array, of_v: Array, agreement: Array) -> Array:
+        moved = u.signed_total(of_v) + v.signed_total(of_u)
+        return total(of_u * of_v) - of_u * of_v + moved + agreement
+
+    def squares(u: _Column, ranks: Array) -> Array:
+        return products(u, u, ranks, ranks, total(ones) - as_float(u.end - u.first))
+
+    return correlation(products(x, y, a, b, _concordance(x, y)), squares(x, a) * squares(y, b))
+
+
+class Spearman(Named):
+    columns, has_error_formula = 2, False
+
+    def __call__(self, *samples: Array, axis: int = -1) -> Array:
+        xp = namespace(samples[0])
+        moved = xp.broadcast_arrays(*(xp.moveaxis(x, axis, -1) for x in samples))
+        n = moved[0].shape[-1]
+        a, b = (midranks(xp.reshape(x, (-1, n))) - (n + 1) / 2 for x in moved)
+        r = correlation(total(a * b), total(a * a) * total(b * b))
+        return xp.reshape(r, moved[0].shape[:-1])[()]
+
+    def prepare(self, columns: Sequence[Array], source: Resampler) -> Estimator:
+        backend, xp = source.backend, source.backend.xp
+        features, n = max(x.shape[0] for x in columns), columns[0].shape[-1]
+        pairs = [
+            [_Column(widened(x, features)[at : at + 1, :], backend) for x in columns]
+            for at in range(features)
+        ]
+
+        def each(function: Callable[[_Column, _Column], Array]) -> Array:
+            return xp.concat([function(x, y) for x, y in pairs])
+
+        def replicate(batch: Batch) -> Array:
+            counts = as_float(source.counts(batch))
+            return each(lambda x, y: _of_counts(counts, x, y))
+
+        return Estimator(
+            estimate=self(*columns)[:, None],
+            replicate=replicate,
+            cost=Cost(40.0 * n + 16 * features, 12.0 * n * features),
+            leave_one_out=lambda: each(_leave_one_out),
+        )

@@ -1,0 +1,85 @@
+"""Fixtures that run a test on each backend."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import reshuffle as rs
+from reshuffle._backends import selection
+from reshuffle._backends.cpu import CPU
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)  # fmt: skip
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run on a real GPU, and fail without one")
+
+
+def pytest_configure(config):
+    status = rs.available_backends()["cupy"] if config.getoption("--gpu") else True
+    if not status:
+        raise pytest.UsageError(f"--gpu needs a GPU. {status.reason}")
+
+
+def lacking(reason):
+    """A user's machine may lack a tool. CI may not."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@dataclass
+class Place:
+    """Somewhere for a test's arrays to be."""
+
+    name: str
+    backend: Any
+
+    def put(self, values):
+        return self.backend.asarray(np.asarray(values))
+
+    def get(self, values):
+        if isinstance(values, tuple):
+            return np.array([self.get(x) for x in values])
+        if self.name in ("strict", "cupy"):
+            assert values.device == self.backend.device
+        return np.asarray(self.backend.to_host(values))
+
+
+@pytest.fixture
+def shim(monkeypatch):
+    """Sends every call on NumPy arrays to the CUDA backend, run by g++."""
+    if not shutil.which("g++"):
+        lacking("g++ is needed to run the CUDA source without a GPU")
+    from cuda_shim import ShimBackend
+
+    backend = ShimBackend()
+    monkeypatch.setattr(selection, "CPU", backend)
+    return backend
+
+
+def pytest_generate_tests(metafunc):
+    if "place" in metafunc.fixturenames:
+        others = ["cupy"] if metafunc.config.getoption("--gpu") else ["strict", "shim"]
+        metafunc.parametrize("place", ["numpy", *others], indirect=True)
+
+
+@pytest.fixture
+def place(request):
+    if request.param == "numpy":
+        return Place("numpy", CPU)
+    if request.param == "shim":
+        return Place("shim", request.getfixturevalue("shim"))
+    if request.param == "cupy":
+        return Place("cupy", selection._cuda())
+    import array_api_strict as xp
+
+    # Arrays on this device refuse to become NumPy arrays, which exposes hidden copies.
+    return Place("strict", selection._home(xp.asarray([0], device=xp.Device("device1"))))
