@@ -38,10 +38,12 @@ def shown(duration):
     return f"{float(f'{duration * 1e3:.3g}'):,g} ms"
 
 
-def race(match, wait=lambda: None):
+def race(match, wait=lambda: None, budget=0.6):
     """Our time, and the best of the peer's settings. Raises if the answers differ."""
-    ours, answer = seconds(match.ours, wait=wait)
-    peer, peers_answer = min((seconds(call, 0.3, wait) for call in match.peers), key=lambda x: x[0])
+    ours, answer = seconds(match.ours, budget, wait)
+    peer, peers_answer = min(
+        (seconds(call, budget / 2, wait) for call in match.peers), key=lambda x: x[0]
+    )
     match.check(answer, peers_answer)
     return ours, peer
 
@@ -74,7 +76,10 @@ def startup():
         f"from scipy import stats; {data}; "
         "stats.permutation_test((x, y), lambda x, y, axis: x.mean(axis) - y.mean(axis))"
     )
-    cold = f"import os, tempfile; os.environ['NUMBA_CACHE_DIR'] = (d := tempfile.TemporaryDirectory()).name; {ours}"
+    cold = (
+        "import os, tempfile; cache = tempfile.TemporaryDirectory(); "
+        f"os.environ['NUMBA_CACHE_DIR'] = cache.name; {ours}"
+    )
     times = [
         seconds(lambda code=code: subprocess.run([sys.executable, "-c", code], check=True), 3)[0]
         for code in (ours, peer, cold)
@@ -87,7 +92,11 @@ def startup():
 
 
 def hardware(peers):
-    names = re.findall(r"model name\s*: (.*)", info.read_text()) if (info := Path("/proc/cpuinfo")).exists() else []
+    names = (
+        re.findall(r"model name\s*: (.*)", info.read_text())
+        if (info := Path("/proc/cpuinfo")).exists()
+        else []
+    )
     versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", *peers))
     return (
         f"Measured on {available_cores()} cores of an {(names or [platform.machine()])[0]}, with "

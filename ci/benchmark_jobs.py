@@ -62,10 +62,14 @@ def same_pvalue(ours, peer):
     assert np.all(abs(np.asarray(ours.pvalue.tolist()) - p) < 4 * error), (ours.pvalue, p)
 
 
-def same_interval(ours, peer):
-    limits = peer.ci if hasattr(peer, "ci") else peer.confidence_interval
+def same_interval(ours, limits):
     for own, other in zip(ours.confidence_interval, limits, strict=True):
         assert (abs(own - other) < 0.5 * ours.standard_error).all(), (ours, limits)
+
+
+def same_draws(ours, peer):
+    # foostrap's BCa limits for a median are the extremes of its draws, so use the draws.
+    same_interval(ours, np.quantile(peer.boot_samples, [0.025, 0.975]))
 
 
 def scipy_test(ours, data, statistic, **options):
@@ -78,7 +82,7 @@ def scipy_bootstrap(data, ours, peers, resamples=RESAMPLES, **options):
     return Match(
         partial(rs.bootstrap, data, ours, n_resamples=resamples, **options),
         batches(peer, sum(x.size for x in data), resamples),
-        same_interval,
+        lambda ours, peer: same_interval(ours, peer.confidence_interval),
     )
 
 
@@ -186,7 +190,7 @@ def against_foostrap(name, peers_name, n):
 
     x = normal(n)
     peer = partial(foostrap, x, statistic=peers_name, boot_samples=RESAMPLES)
-    return Match(partial(rs.bootstrap, x, name), [peer], same_interval)
+    return Match(partial(rs.bootstrap, x, name), [peer], same_draws)
 
 
 @job("`bootstrap`, Pearson, BCa, n = 10,000", "foostrap", 2, 10_000)
@@ -195,7 +199,7 @@ def paired_against_foostrap(n):
 
     xy = normal(n, 2)
     peer = partial(foostrap, xy, statistic="pearson", boot_samples=RESAMPLES)
-    return Match(partial(rs.bootstrap, tuple(xy.T), "pearson"), [peer], same_interval)
+    return Match(partial(rs.bootstrap, tuple(xy.T), "pearson"), [peer], same_draws)
 
 
 @job("`bootstrap`, mean, n = 20, 5,000 resamples", "SciPy", 2, 20, scales=False)

@@ -47,11 +47,11 @@ def cdf_gaps(x, y):
 
 def anova(*groups):
     within = sum(map(squares, groups))
-    return signed_square(1, within) if squares(sum(groups, [])) else 0
+    return signed_square(1, within) if squares([*itertools.chain(*groups)]) else 0
 
 
 def kruskal(*groups):
-    pooled = iter(ranks(sum(groups, [])))
+    pooled = iter(ranks([*itertools.chain(*groups)]))
     return anova(*([next(pooled) for _ in group] for group in groups))
 
 
@@ -132,11 +132,17 @@ def counts(least, most):
     )
 
 
-spellings = st.sampled_from([
-    written(0, 0, "f8"), written(-1, 0, "f8"), written(-1, 10133, "f8"), written(-3, 17 * 10**8, "f8"),
-    written(-170, 0, "f8"), written(160, 77, "f8"), written(-1, 0, "f4"), written(0, 220_000, "f4"),
-    lambda counts: np.array(counts) + 1_700_000_000_000_000_001,
-])  # fmt: skip
+FLOATS = [
+    written(0, 0, "f8"),
+    written(-1, 0, "f8"),
+    written(-1, 10133, "f8"),
+    written(-3, 17 * 10**8, "f8"),
+    written(-170, 0, "f8"),
+    written(160, 77, "f8"),
+    written(-1, 0, "f4"),
+    written(0, 220_000, "f4"),
+]
+spellings = st.sampled_from([*FLOATS, lambda counts: np.array(counts) + 17 * 10**17 + 1])
 
 
 @pytest.mark.parametrize("name", SIGNS)
@@ -191,7 +197,7 @@ def test_correlation(name, x, y, spell_x, spell_y):
 
 
 @pytest.mark.parametrize("name", ["mean", "median"])
-@given(counts(2, 4), counts(2, 5), st.sampled_from(spellings.elements[:-1]))
+@given(counts(2, 4), counts(2, 5), st.sampled_from(FLOATS))
 def test_callables_get_ties_right_too(name, x, y, spell):
     def difference(a, b, axis):
         return getattr(np, name)(a, axis=axis) - getattr(np, name)(b, axis=axis)

@@ -28,6 +28,8 @@ def as_float(x: Array) -> Array:
 
 
 def total(x: Array) -> Array:
+    if type(x) is np.ndarray:  # Small calls make dozens of reductions, and np.sum doubles each.
+        return np.add.reduce(x, -1, keepdims=True)
     return namespace(x).sum(x, axis=-1, keepdims=True)
 
 
@@ -36,6 +38,8 @@ def average(x: Array) -> Array:
 
 
 def largest(x: Array) -> Array:
+    if type(x) is np.ndarray:
+        return np.maximum.reduce(x, -1, keepdims=True)
     return namespace(x).max(x, axis=-1, keepdims=True)
 
 
@@ -67,6 +71,12 @@ def pick(x: Array, positions: Array) -> Array:
     return xp.reshape(flat, positions.shape)
 
 
+def stretches(x: Array) -> list[slice]:
+    """Ranges of a large matrix's columns, to work through with small temporaries."""
+    n, width = x.shape[1], max(2**20 // x.shape[0], 1)
+    return [slice(at, min(at + width, n)) for at in range(0, n, width)]
+
+
 def row_major(x: Array) -> Array:
     xp = namespace(x)
     return xp.reshape(xp.reshape(x, (-1,)), x.shape)
@@ -86,6 +96,11 @@ def pooled(samples: Sequence[Array]) -> Array:
         samples = [as_float(x) for x in samples]
     features = max(x.shape[0] for x in samples)
     return xp.concat([widened(x, features) for x in samples], axis=-1)
+
+
+def as_result(x: Array) -> Array:
+    """A 0-d NumPy array as the scalar that NumPy's own functions would return."""
+    return x[()] if x.ndim == 0 else x
 
 
 def runs(starts_run: Array) -> tuple[Array, Array]:

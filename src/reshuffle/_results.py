@@ -1,7 +1,10 @@
 """What calls return."""
 
+import operator
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reshuffle._arrays import Array
 
@@ -13,13 +16,30 @@ class ConfidenceInterval(NamedTuple):
     high: Array
 
 
+class Deferred:
+    """An array that is made when it is first read, or pickled."""
+
+    def __init__(self, make: Callable[[], Array]) -> None:
+        self._make: Callable[[], Array] | None = make
+        self._lock = threading.Lock()
+
+    def get(self) -> Array:
+        with self._lock:
+            if self._make:
+                self._array, self._make = self._make(), None
+        return self._array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ((self.get(),), 0)
+
+
 def _kept(distribution: Array | None, name: str, seed: int) -> Array:
     if distribution is None:
         raise AttributeError(
             f"`{name}` was not kept: it was too large, or keep_distribution was False. To get "
             f"it, repeat the call with keep_distribution=True and rng={seed}."
         )
-    return distribution
+    return distribution.get() if isinstance(distribution, Deferred) else distribution
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reshuffle._arrays import Array, running_total, widened
+from reshuffle._arrays import Array, widened
 from reshuffle._backends.base import Backend, Cost
 from reshuffle._backends.cpu import CPU
 from reshuffle._plans import (
@@ -50,6 +50,7 @@ class Resampler:
         self._drawer = backend.drawer
         self._key = np.uint64(draws.key)
         self._ranked = draws.sampling != "independent"
+        self._by_shuffle = isinstance(self.plan, Relabelling) and not self.plan.masked
         self._tables: dict[str, Array] = {}
 
     def _table(self, name: str) -> Array:
@@ -172,13 +173,18 @@ class Resampler:
         """(n, groups · resamples), for terms to be multiplied by."""
         if isinstance(self.plan, Replacement):
             weights = self._draw_counts(batch)
+        elif self._by_shuffle:
+            slots = self._draw_indices(batch).argsort(axis=1)
+            cuts = self._table("cuts")[:, None, None]
+            weights = (cuts[:-2] <= slots) & (slots < cuts[1:-1])
         else:
             weights = self._spread_masks(batch, self._groups, *self._on_and_off)
         return self.backend.asarray(weights.reshape(-1, self.plan.n).astype(self.dtype)).T
 
     def _multiplies(self, term: Array) -> bool:
         """Whether sums come from a matrix product, and not from a kernel that draws and adds."""
-        return term.shape[0] > MOST_ADDED_FEATURES or self._drawer is not self.backend
+        wide = term.shape[0] > MOST_ADDED_FEATURES and not self._by_shuffle
+        return wide or self._drawer is not self.backend
 
     def epsilon(self, term: Array) -> float:
         """The precision that terms of this shape are added in. Only products use `dtype`."""
@@ -189,8 +195,6 @@ class Resampler:
 
         Sign flips give the signed sum, and a relabelling every group's sum but the last.
         """
-        if isinstance(self.plan, Relabelling) and not self.plan.masked:
-            return self._taken_sums(terms, self.plan)
         if not self._multiplies(terms[0]):
             return self._added_sums(terms)
         xp, features, groups = self.backend.xp, terms[0].shape[0], self._groups
@@ -211,37 +215,32 @@ class Resampler:
         return Sums(read, cost)
 
     def _added_sums(self, terms: Sequence[Array]) -> Sums:
-        drawer, plan, groups = self._drawer, self.plan, self._groups
+        drawer, plan, groups, n = self._drawer, self.plan, self._groups, self.plan.n
         features, columns = terms[0].shape[0], terms[0].shape[0] * len(terms)
         packed = drawer.pack(drawer.xp.concat(terms) if len(terms) > 1 else terms[0])
 
-        def read(batch: Batch) -> list[Array]:
+        def add(batch: Batch) -> Array:
+            shape = columns, groups, batch.rows
             if isinstance(plan, Replacement):
                 design = self._key, batch.start, self._table("bounds"), plan.omit_one
-                sums = drawer.add("replacement_sums", (columns, batch.rows), *design, packed)
-            else:
-                signs = map(float, self._on_and_off)
-                shape = columns, groups, batch.rows
-                sums = drawer.add("mask_sums", shape, self._masks(batch), *signs, packed)
-            return list(sums.reshape(len(terms), features, groups, batch.rows))
+                return drawer.add("replacement_sums", (columns, batch.rows), *design, packed)
+            if self._by_shuffle:
+                return drawer.add(
+                    "indexed_sums", shape, self.indices(batch), self._table("cuts"), packed
+                )
+            signs = map(float, self._on_and_off)
+            return drawer.add("mask_sums", shape, self._masks(batch), *signs, packed)
 
-        formula_bytes = (48.0 + plan.n / 64) * columns * groups
+        sum_bytes = (48.0 + n / 64) * columns * groups
         if isinstance(plan, Replacement):
-            return Sums(read, Cost(formula_bytes, (0.35 * plan.n + 4) * columns))
-        drawing = 40 * self._ranked + (0 if isinstance(plan, SignFlips) else 0.1 * plan.n + 40)
-        nanoseconds = groups * (drawing + (0.025 * plan.n + 3) * columns)
-        return Sums(read, Cost(formula_bytes + (groups + 1) * plan.n / 8, nanoseconds, 2048))
-
-    def _taken_sums(self, terms: Sequence[Array], plan: Relabelling) -> Sums:
-        xp, cuts = self.backend.xp, self.backend.asarray(plan.cuts[:-1])
-
-        def read(batch: Batch) -> list[Array]:
-            taken = (self.backend.take(term, self.indices(batch)) for term in terms)
-            reached = (xp.take(running_total(x, from_zero=True), cuts, axis=-1) for x in taken)
-            return [xp.permute_dims(x[..., 1:] - x[..., :-1], (0, 2, 1)) for x in reached]
-
-        values = terms[0].shape[0] * plan.n
-        return Sums(read, Cost(24.0 * values, 2.0 * values * len(terms)))
+            cost = Cost(sum_bytes, (0.35 * n + 4) * columns)
+        elif self._by_shuffle:
+            cost = Cost(sum_bytes + 4 * n, (1 + 0.4 * columns) * n)
+        else:
+            drawing = 40 * self._ranked + (0 if isinstance(plan, SignFlips) else 0.1 * n + 40)
+            nanoseconds = groups * (drawing + (0.025 * n + 3) * columns)
+            cost = Cost(sum_bytes + (groups + 1) * n / 8, nanoseconds, 2048)
+        return Sums(lambda batch: list(add(batch).reshape(len(terms), features, groups, -1)), cost)
 
     def products(self, fixed: Sequence[Array], moving: Sequence[Array]) -> Sums:
         """Σ fixed[i] · moving[shuffle[i]] for each pair of terms, as (features, resamples)."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, largest, widened
+from reshuffle._arrays import Array, as_float, widened
 from reshuffle._calls.estimation import Estimation
 from reshuffle._calls.keywords import parse, takes
 from reshuffle._calls.limits import MOST_BOOTSTRAP_RESAMPLES, keeps_distribution, refuse_past
@@ -132,7 +132,7 @@ class Interval:
 class Earlier(NamedTuple):
     """What `bootstrap_result` brings."""
 
-    count: int = 0
+    resamples: int = 0
     values: Any = None
     seed: int | None = None
 
@@ -164,9 +164,9 @@ def _earlier_values(
         )
     values = as_float(job.samples.placement.arrive(earlier.values))
     if piece.positions is not None:
-        by_feature = xp.reshape(values, (-1, job.samples.features, earlier.count))
+        by_feature = xp.reshape(values, (-1, job.samples.features, earlier.resamples))
         values = xp.take(by_feature, backend.asarray(piece.positions), axis=1)
-    return xp.reshape(values, (-1, earlier.count))
+    return xp.reshape(values, (-1, earlier.resamples))
 
 
 def _bootstrap_piece(
@@ -186,7 +186,7 @@ def _bootstrap_piece(
             values = backend.empty((block.stop - block.start, total), backend.xp.float64)
         else:
             values = kept[block, :]
-        start = 0 if earlier.values is None else earlier.count
+        start = 0 if earlier.values is None else earlier.resamples
         if start:
             values[:, :start] = _earlier_values(earlier, job, piece, shape)[block, :]
         summaries.append(interval.summarise(replicates, values, start, job.engine))
@@ -259,8 +259,8 @@ def bootstrap(
     method = choice(method, "method", intervals.METHODS)
     interval = Interval(method, float(confidence_level), options.alternative)
     earlier = Earlier.of(bootstrap_result, method)
-    least = max(2 - earlier.count, 0)
-    total = earlier.count + whole_number(options.n_resamples, "n_resamples", least)
+    least = max(2 - earlier.resamples, 0)
+    total = earlier.resamples + whole_number(options.n_resamples, "n_resamples", least)
     remedy = "A million resamples already fix an interval to three digits."
     refuse_past(total, MOST_BOOTSTRAP_RESAMPLES, "The number of resamples", remedy)
     job = Estimation.of(data, statistic, options, paired, total)
@@ -274,7 +274,7 @@ def bootstrap(
         done = [_bootstrap_piece(job, x, interval, earlier, seed, total, keep) for x in pieces]
         shapes, summaries, distributions = zip(*done, strict=True)
         outputs = Outputs(job.samples, pieces, shapes[0])
-        _warn_of_degenerate(summaries, total * math.prod(outputs.shape))
+        _warn_of_degenerate(summaries, total * outputs.size)
         estimate, low, high, error, bias = map(
             outputs.values, list(zip(*summaries, strict=True))[:5]
         )

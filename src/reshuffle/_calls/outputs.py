@@ -1,42 +1,52 @@
-"""Puts per-piece (features, k) arrays back into the caller's shape, library and device."""
+"""Puts per-piece (outputs · features, k) arrays into the caller's shape, library and device."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import numpy as np
 
 from reshuffle._arrays import Array
-from reshuffle._inputs.missing import Piece, rejoin
+from reshuffle._inputs.missing import Piece
 from reshuffle._inputs.samples import Samples
 
 
-@dataclass(frozen=True)
 class Outputs:
-    samples: Samples
-    pieces: Sequence[Piece]
-    # The shape of the first piece's statistic.
-    piece_shape: tuple[int, ...]
+    """It holds none of the data, so a result may keep it."""
 
-    def __post_init__(self) -> None:
-        first = self.pieces[0]
-        if first.positions is not None and self.piece_shape[-1:] != first.shape:
+    def __init__(self, samples: Samples, pieces: Sequence[Piece], shape: tuple[int, ...]) -> None:
+        """`shape` is that of the first piece's statistic."""
+        self.placement, self._features = samples.placement, samples.features
+        self._positions = [piece.positions for piece in pieces if piece.positions is not None]
+        if self._positions and shape[-1:] != pieces[0].shape:
             raise ValueError(
                 "With nan_policy='omit' and features that have different gaps, `statistic` must "
                 "return its results feature by feature."
             )
+        self.shape = (*shape[:-1], *samples.shape) if self._positions else shape
+        self.size = math.prod(self.shape)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        if self.pieces[0].positions is None:
-            return self.piece_shape
-        return (*self.piece_shape[:-1], *self.samples.shape)
-
-    def join(self, parts: Sequence[Array]) -> Array:
-        return rejoin(self.samples, self.pieces, parts)
+    def _joined(self, parts: Sequence[Array]) -> Array:
+        """NaN fills in for features that no piece has, and for resamples that one lacks."""
+        if not self._positions:
+            return parts[0]
+        backend, features = self.placement.backend, self._features
+        xp, width = backend.xp, max(part.shape[1] for part in parts)
+        outputs = self.size // features
+        stacked = backend.zeros((outputs, features + 1, width), xp.float64) + xp.nan
+        source, filled = np.full(features, features), 0
+        for positions, part in zip(self._positions, parts, strict=True):
+            stop = filled + len(positions)
+            stacked[:, filled:stop, : part.shape[1]] = xp.reshape(
+                part, (outputs, stop - filled, -1)
+            )
+            source[positions], filled = np.arange(filled, stop), stop
+        return xp.take(stacked, backend.asarray(source), axis=1)
 
     def values(self, parts: Sequence[Array]) -> Array:
-        placement = self.samples.placement
-        return placement.depart(placement.backend.xp.reshape(self.join(parts), self.shape))
+        xp = self.placement.backend.xp
+        return self.placement.depart(xp.reshape(self._joined(parts), self.shape))
 
     def distribution(self, parts: Sequence[Array], *, resamples_first: bool = False) -> Array:
-        placement, xp = self.samples.placement, self.samples.placement.backend.xp
-        shaped = xp.reshape(self.join(parts), (*self.shape, -1))
-        return placement.depart(xp.moveaxis(shaped, -1, 0) if resamples_first else shaped)
+        xp = self.placement.backend.xp
+        shaped = xp.reshape(self._joined(parts), (*self.shape, -1))
+        return self.placement.depart(xp.moveaxis(shaped, -1, 0) if resamples_first else shaped)

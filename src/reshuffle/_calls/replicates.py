@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reshuffle._arrays import Array, average, norm, row_major
+from reshuffle._arrays import Array, as_float, average, norm, row_major
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._engine import Engine
 from reshuffle._plans import Draws, LeaveOut, Shuffles, bounds_of
 from reshuffle._statistics.callables import Plain, repeated
-from reshuffle._statistics.estimator import Named
+from reshuffle._statistics.estimator import Named, origin_gap
 from reshuffle._statistics.rounding import EPSILON, relative_noise
 
 # Past these many rows, a callable's jackknife deletes groups: for BCa, and inside each resample.
@@ -89,7 +89,9 @@ class FastReplicates(Replicates):
     def __init__(self, statistic: Named, parts: Sequence[Part], engine: Engine) -> None:
         self._parts, self._engine = parts, engine
         self._estimators = [statistic.prepare(*part) for part in parts]
-        self.origin = _first_minus_second([x.origin for x in self._estimators])
+        origins = [x.origin for x in self._estimators]
+        origin = origins[0] if len(parts) == 1 else origin_gap(*origins)
+        self.origin = 0.0 if origin is None else as_float(origin)
         self.from_origin = _first_minus_second([x.estimate for x in self._estimators])
         self.estimate = self.origin + self.from_origin
         self.epsilon = EPSILON
@@ -170,7 +172,12 @@ class PlainReplicates(Replicates):
         def without(parts: list[list[Array]], at: int, start: int) -> Array:
             stop = start + sizes[at]
             shorter = [xp.concat([x[..., :start], x[..., stop:]], axis=-1) for x in parts[at]]
-            return self._call([*parts[:at], shorter, *parts[at + 1 :]])
+            # Copies, because the function may write to its arguments.
+            others = [
+                [xp.asarray(x, copy=True) for x in columns]
+                for columns in parts[:at] + parts[at + 1 :]
+            ]
+            return self._call([*others[:at], shorter, *others[at:]])
 
         def finish(parts: list[list[Array]]) -> list[Array]:
             jackknives = []

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float
+from reshuffle._arrays import Array, as_float, stretches
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._calls.designs import Design
 from reshuffle._calls.limits import MOST_TEST_RESAMPLES, keeps_distribution, refuse_past
@@ -20,7 +20,7 @@ from reshuffle._inputs.missing import Piece, split
 from reshuffle._inputs.options import TestOptions, seed_from
 from reshuffle._inputs.samples import Samples, clean_samples
 from reshuffle._plans import Arrangements, draws_for_test
-from reshuffle._results import ConfidenceInterval, PermutationTestResult
+from reshuffle._results import ConfidenceInterval, Deferred, PermutationTestResult
 from reshuffle._statistics.callables import Plain
 from reshuffle._statistics.scorer import Scorer, TestStatistic
 
@@ -98,9 +98,8 @@ def _tally(ready: Ready, thresholds: Thresholds, engine: Engine, *, keep: bool) 
 
     def count(rows: range, scores: Array) -> Array:
         if distribution is not None:
-            statistics = scorer.link(as_float(scores)) + scorer.null_value
-            distribution[:, rows.start : rows.stop] = statistics
-        return thresholds.count(scores, backend)
+            distribution[:, rows.start : rows.stop] = as_float(scores)
+        return thresholds.tally(scores, backend)
 
     if finish := scorer.finish:
         done = range(scorer.head.shape[-1])
@@ -126,6 +125,22 @@ def _tally(ready: Ready, thresholds: Thresholds, engine: Engine, *, keep: bool) 
     return Tallied(p, low, high, distribution)
 
 
+def _null_distribution(
+    scorers: Sequence[Scorer], scores: Sequence[Array], outputs: Outputs
+) -> Deferred:
+    """Turning scores into statistics can cost more than the test, and few callers look."""
+    links = [(scorer.link, scorer.null_value) for scorer in scorers]
+
+    def make() -> Array:
+        with outputs.placement.active(), np.errstate(all="ignore"):
+            for (link, null_value), kept in zip(links, scores, strict=True):
+                for stretch in stretches(kept):
+                    kept[:, stretch] = link(kept[:, stretch]) + null_value
+            return outputs.distribution(scores, resamples_first=True)
+
+    return Deferred(make)
+
+
 def run_test(
     given: Mapping[str, Any], test: Hypothesis, options: TestOptions
 ) -> PermutationTestResult:
@@ -142,7 +157,7 @@ def run_test(
         first = scorers[0]
         outputs = Outputs(samples, pieces, pieces[0].shape if first.shape is None else first.shape)
         resamples = max(ready.resamples for ready in readies)
-        keep = keeps_distribution(options.keep_distribution, resamples * math.prod(outputs.shape))
+        keep = keeps_distribution(options.keep_distribution, resamples * outputs.size)
         tail = tail_of(options.alternative, options.two_sided)
         if first.one_tail or (test.one_tail and options.alternative == "two-sided"):
             tail = "greater"
@@ -161,7 +176,5 @@ def run_test(
             n_resamples=resamples,
             seed=seed,
             backend=backend.name,
-            _distribution=outputs.distribution(distributions, resamples_first=True)
-            if keep
-            else None,
+            _distribution=_null_distribution(scorers, distributions, outputs) if keep else None,
         )

@@ -86,7 +86,9 @@ def callable_scorer(
         size = plain.per_output(reduce(xp.maximum, sizes))
         spread = typical_deviation(head, 64 * plain.epsilon * size)[1]
         noise = plain.per_output(relative_noise(arranged.origins, plain.epsilon))
-        tolerance = spread * noise * bool(plain.epsilon) + 4 * plain.epsilon * xp.abs(observed)
+        tolerance = spread * noise * (1.0 if plain.epsilon else 0.0) + 4 * plain.epsilon * xp.abs(
+            observed
+        )
         tolerance = xp.where(xp.isfinite(tolerance), tolerance, 0.0)
     return Scorer(
         score=arranged.gather,

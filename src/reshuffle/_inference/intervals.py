@@ -1,6 +1,6 @@
 """Standard errors and confidence intervals, from (features, resamples) distributions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -14,18 +14,12 @@ from reshuffle._arrays import (
     namespace,
     nonzero_or_one,
     pick,
+    stretches,
     total,
 )
 from reshuffle._backends.base import Backend
 
 METHODS = {name.lower(): name for name in ("BCa", "percentile", "basic", "normal", "studentized")}
-# Long distributions are read in stretches, so that temporaries stay small.
-STRETCH = 2**20
-
-
-def _stretches(distribution: Array) -> Iterator[Array]:
-    rows = distribution.shape[-1]
-    return (distribution[:, at : min(at + STRETCH, rows)] for at in range(0, rows, STRETCH))
 
 
 def _count(flags: Array) -> Array:
@@ -46,7 +40,8 @@ def moments(distribution: Array, estimate: Array) -> Moments:
     xp = namespace(distribution)
     count = first = second = unit = xp.zeros_like(estimate)
     undefined = infinite = 0
-    for at, values in enumerate(_stretches(distribution)):
+    for at, stretch in enumerate(stretches(distribution)):
+        values = distribution[:, stretch]
         deviations = values - estimate
         reach = largest(xp.abs(deviations))
         count = count + values.shape[-1]
@@ -67,7 +62,7 @@ def moments(distribution: Array, estimate: Array) -> Moments:
 
 
 def influence(jackknife: Array) -> Array:
-    """Each deleted unit's pull on the estimate. One that leaves the statistic undefined has none."""
+    """Each unit's pull on the estimate. It has none if the statistic is undefined without it."""
     xp, units = namespace(jackknife), jackknife.shape[-1]
     if xp.all(xp.isfinite(jackknife)):
         shifted = jackknife[:, :1] - jackknife  # So that a constant jackknife gives exact zeros.
@@ -97,7 +92,7 @@ def _defined(distribution: Array, undefined: int) -> Array | float:
     xp, rows = namespace(distribution), distribution.shape[-1]
     if not undefined:
         return float(rows)
-    return rows - sum(_count(xp.isnan(values)) for values in _stretches(distribution))
+    return rows - sum(_count(xp.isnan(distribution[:, at])) for at in stretches(distribution))
 
 
 def quantiles(distribution: Array, levels: Array, undefined: int) -> Array:

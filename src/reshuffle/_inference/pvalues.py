@@ -31,7 +31,7 @@ class Thresholds(NamedTuple):
             low = namespace(low).maximum(low, -high)
         return Thresholds(tail, low, high)
 
-    def count(self, scores: Array, backend: Backend) -> Array:
+    def tally(self, scores: Array, backend: Backend) -> Array:
         """A batch's hits, as (2, features)."""
         scores = abs(scores) if self.tail == "absolute" else scores
         return backend.tail_counts(scores, self.low, self.high)

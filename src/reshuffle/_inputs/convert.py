@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace, is_array_api_obj
+from array_api_compat import array_namespace
 
 from reshuffle._arrays import Array
 
@@ -57,7 +57,7 @@ def as_numbers(data: Any, name: str) -> Array:
         values, mask = as_numbers(data.data, name), np.ma.getmaskarray(data)
         return np.where(mask, np.nan, values) if mask.any() else values
     if not isinstance(data, np.ndarray | np.generic):
-        if is_array_api_obj(data):
+        if hasattr(data, "__dlpack__") and hasattr(data, "device"):
             if array_namespace(data).isdtype(data.dtype, "complex floating"):
                 raise TypeError(f"{name} must hold real numbers, but holds {REMEDIES['c']}.")
             return data

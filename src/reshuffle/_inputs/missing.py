@@ -1,7 +1,6 @@
 """nan_policy="omit": features that keep the same number of rows are analysed together."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
@@ -68,20 +67,3 @@ def split(samples: Samples) -> list[Piece]:
             Piece(arrays, samples.shape) if whole else Piece(arrays, positions.shape, positions)
         )
     return pieces
-
-
-def rejoin(samples: Samples, pieces: Sequence[Piece], parts: Sequence[Array]) -> Array:
-    """Each piece's (outputs · features, k) values as one such array, with NaN where none has any."""
-    if pieces[0].positions is None:
-        return parts[0]
-    backend = samples.placement.backend
-    xp, width = backend.xp, max(part.shape[1] for part in parts)
-    outputs = parts[0].shape[0] // pieces[0].features
-    stacked = backend.zeros((outputs, samples.features + 1, width), xp.float64) + xp.nan
-    source, filled = np.full(samples.features, samples.features), 0
-    for piece, part in zip(pieces, parts, strict=True):
-        shaped = xp.reshape(part, (outputs, piece.features, -1))
-        stacked[:, filled : filled + piece.features, : part.shape[1]] = shaped
-        source[piece.positions] = np.arange(filled, filled + piece.features)
-        filled += piece.features
-    return xp.reshape(xp.take(stacked, backend.asarray(source), axis=1), (-1, width))

@@ -147,7 +147,8 @@ def has_missing(x: Array, data: Any, name: str, nan_policy: str, placement: Plac
     if nan_policy == "raise":
         raise ValueError(
             f"{name} has {int(xp.count_nonzero(xp.isnan(x)))} missing value(s) (NaN), the first at "
-            f"{_first_place(xp.isnan(x), data, placement)}. Pass nan_policy='omit' to leave them out."
+            f"{_first_place(xp.isnan(x), data, placement)}. Pass nan_policy='omit' to leave "
+            "them out."
         )
     return True
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reshuffle._arrays import Array
+from reshuffle._arrays import Array, as_float
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._statistics.rounding import subtract
 
 
 class Studentized(NamedTuple):
@@ -22,7 +23,8 @@ class Studentized(NamedTuple):
 class Estimator:
     """Values are measured from `origin`, so that an offset in the data costs them no digits."""
 
-    origin: Array = 0.0
+    # It keeps the data's dtype: float64 would round a 64-bit timestamp.
+    origin: Array | None = None
     # (features, 1)
     estimate: Array
     # (features, resamples)
@@ -31,6 +33,14 @@ class Estimator:
     # (features, n): the statistic without each row.
     leave_one_out: Callable[[], Array]
     studentize: Callable[[], Studentized] | None = None
+
+
+def origin_gap(first: Array | None, second: Array | None) -> Array | None:
+    return None if first is None else subtract(first, second)
+
+
+def from_zero(origin: Array | None, values: Array) -> Array:
+    return values if origin is None else as_float(origin) + values
 
 
 class Named(ABC):
@@ -65,7 +75,7 @@ class Difference(Named):
     def prepare(self, columns: Sequence[Array], source: Resampler) -> Estimator:
         a, b = (self.statistic.prepare([x], source) for x in columns)
         return Estimator(
-            origin=a.origin - b.origin,
+            origin=origin_gap(a.origin, b.origin),
             estimate=a.estimate - b.estimate,
             replicate=lambda batch: a.replicate(batch) - b.replicate(batch),
             cost=Cost.in_turn([a.cost, b.cost], 16 * a.estimate.shape[0]),

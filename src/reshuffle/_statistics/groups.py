@@ -297,8 +297,8 @@ def welch_f(samples: Sequence[Array], source: Resampler) -> Scorer:
     xp, data, sizes = namespace(samples[0]), standardise(*samples), _sizes(samples)
     n = array_like(data.z, sizes, xp.float64)[:, None]
     sums = source.sums([data.z, data.z * data.z])
-    noise = _cancellation(sizes, source.epsilon(data.z))
-    floor = noise / (min(sizes) - 1)
+    epsilon = source.epsilon(data.z)
+    floor = _cancellation(sizes, epsilon) / (min(sizes) - 1)
 
     def score(batch: Batch) -> Array:
         first, squares = sums.read(batch)
@@ -311,9 +311,9 @@ def welch_f(samples: Sequence[Array], source: Resampler) -> Scorer:
     # F falls as the variances rise, so their extremes bracket it; then the means add their error.
     slack = 4 * data.error[:, :, None] * xp.sqrt(deviations) + 2 * floor * (n - 1)
     weights = (n - 1) / (n * (deviations + slack))
-    blur = sum_error(data.error, sum(sizes), source.epsilon(data.z)) * xp.sqrt(
-        xp.sum(weights, axis=1)
-    )
+    # Equal values round alike, so the data's error can't part flat groups.
+    blur = sum_error(0.0, sum(sizes), epsilon) * xp.sqrt(xp.sum(weights, axis=1))
+    blur += 4 * data.error * xp.sqrt(xp.sum(xp.where(deviations > 0, weights, 0.0), axis=1))
     least, most = (xp.sqrt(_welch_f(means, deviations + x, n, floor)) for x in (slack, -slack))
     margin = xp.max(xp.where(deviations > slack, slack / deviations, 0.0), axis=1)
     low = least * (1 - margin) - blur

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from reshuffle._arrays import (
     Array,
     as_float,
+    as_result,
     average,
     largest,
     namespace,
@@ -19,7 +20,7 @@ from reshuffle._arrays import (
     widened,
 )
 from reshuffle._backends.resampler import Batch, Resampler
-from reshuffle._statistics.estimator import Estimator, Named, Studentized
+from reshuffle._statistics.estimator import Estimator, Named, Studentized, from_zero, origin_gap
 from reshuffle._statistics.ranks import sort_order
 from reshuffle._statistics.rounding import EPSILON, adding_error, subtract
 from reshuffle._statistics.signatures import positional_count
@@ -30,7 +31,7 @@ class Form(NamedTuple):
 
     terms: Sequence[Array]
     combine: Callable[..., Array]
-    origin: Array = 0.0
+    origin: Array | None = None
 
 
 def _without_each(term: Array) -> Array:
@@ -99,8 +100,8 @@ class Means(Named):
         moved = xp.broadcast_arrays(*(xp.moveaxis(x, axis, -1) for x in samples))
         n = moved[0].shape[-1]
         form = self.form(*(xp.reshape(x, (-1, n)) for x in moved))
-        value = form.origin + form.combine(n, *map(average, form.terms))
-        return xp.reshape(value, moved[0].shape[:-1])[()]
+        value = from_zero(form.origin, form.combine(n, *map(average, form.terms)))
+        return as_result(xp.reshape(value, moved[0].shape[:-1]))
 
     def prepare(self, columns: Sequence[Array], source: Resampler) -> Estimator:
         form, n = self.form(*columns), columns[0].shape[-1]
@@ -128,7 +129,7 @@ def _difference(statistic: Means, x: Array, y: Array) -> Form:
     def combine(n: Any, *means: Array) -> Array:
         return a.combine(n, *means[: len(a.terms)]) - b.combine(n, *means[len(a.terms) :])
 
-    return Form([*a.terms, *b.terms], combine, a.origin - b.origin)
+    return Form([*a.terms, *b.terms], combine, origin_gap(a.origin, b.origin))
 
 
 def _users_form(terms: Callable[..., Any], combine: Callable[..., Any], *columns: Array) -> Form:
@@ -137,7 +138,7 @@ def _users_form(terms: Callable[..., Any], combine: Callable[..., Any], *columns
     made = terms(*(xp.astype(x, xp.float64, copy=True) for x in columns))
     made = made if isinstance(made, tuple | list) else (made,)
     shapes = [getattr(term, "shape", ()) for term in made]
-    if not made or any(len(shape) != 2 or shape[1] != columns[0].shape[1] for shape in shapes):
+    if not made or any(tuple(shape[1:]) != (columns[0].shape[1],) for shape in shapes):
         raise ValueError(
             "`terms` must return arrays with one value for each observation, as "
             f"`lambda x: (x, x * x)` does; it returned shapes {shapes}."
@@ -179,14 +180,14 @@ def _about_pivot(x: Array) -> tuple[Array, Array]:
     xp, few = namespace(x), x[:, :: x.shape[-1] // 9 + 1]
     middle = few.shape[-1] // 2
     pivot = xp.take_along_axis(few, sort_order(few)[:, middle : middle + 1], axis=-1)
-    return subtract(x, pivot), as_float(pivot)
+    return subtract(x, pivot), pivot
 
 
 def _scaled(x: Array) -> tuple[Array, Array, Array]:
     """As `_about_pivot`, in a unit that keeps squares in range. A power of two rounds nothing."""
     xp, (values, pivot) = namespace(x), _about_pivot(x)
     unit = 2.0 ** xp.floor(xp.log2(nonzero_or_one(largest(xp.abs(values)))))
-    return values / unit, pivot, unit
+    return values / unit, as_float(pivot), unit
 
 
 def _variance(mean: Array, square: Array) -> Array:
@@ -202,7 +203,7 @@ def _mean(x: Array) -> Form:
 
 def _sum(x: Array) -> Form:
     values, pivot = _about_pivot(x)
-    size = x.shape[-1]
+    size, pivot = x.shape[-1], as_float(pivot)
     return Form([values], lambda n, mean: n * mean + (n - size) * pivot, size * pivot)
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
-from reshuffle._arrays import Array, as_float, namespace, pick, quantile_of_sorted
+from reshuffle._arrays import Array, as_float, as_result, namespace, pick, quantile_of_sorted
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
-from reshuffle._statistics.estimator import Estimator, Named, Studentized, Difference
+from reshuffle._statistics.estimator import Difference, Estimator, Named, Studentized
 from reshuffle._statistics.order import sorted_about_median, straddle, weighted_quantile
 
 
@@ -24,7 +24,7 @@ class Quantile(Named):
         (x,) = samples
         xp = namespace(x)
         ordered = xp.sort(xp.moveaxis(as_float(x), axis, -1), axis=-1)
-        return quantile_of_sorted(ordered, self.q)[..., 0][()]
+        return as_result(quantile_of_sorted(ordered, self.q)[..., 0])
 
     def difference(self) -> Named:
         return Difference(Quantile(self.q, may_skip_rows=False))
@@ -34,7 +34,7 @@ class Quantile(Named):
         n = order.shape[-1]
         find = weighted_quantile(ordered, order, n, self.q, source.backend)
         estimator = Estimator(
-            origin=as_float(middle),
+            origin=middle,
             estimate=quantile_of_sorted(ordered, self.q),
             replicate=lambda batch: find(source.counts(batch)),
             cost=source.backend.walk_cost(*order.shape),

@@ -39,7 +39,7 @@ class Scorer:
     # The rest is for callables.
     finish: Callable[[Any], Array] | None = None
     # The scores of the first resamples, already computed.
-    head: Array | None = None
+    head: Array = None
     # The shape of the callable's result, which may not be that of the features.
     shape: tuple[int, ...] | None = None
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from reshuffle._arrays import (
     Array,
     as_float,
+    as_result,
     namespace,
     running_total,
     total,
@@ -79,7 +80,7 @@ class Spearman(Named):
         n = moved[0].shape[-1]
         a, b = (midranks(xp.reshape(x, (-1, n))) - (n + 1) / 2 for x in moved)
         r = correlation(total(a * b), total(a * a) * total(b * b))
-        return xp.reshape(r, moved[0].shape[:-1])[()]
+        return as_result(xp.reshape(r, moved[0].shape[:-1]))
 
     def prepare(self, columns: Sequence[Array], source: Resampler) -> Estimator:
         backend, xp = source.backend, source.backend.xp

@@ -39,7 +39,7 @@ class CpuBackend(KernelBackend):
     def pack(self, terms: Array) -> Array:
         """Pair terms as complex numbers: one load and one add then serve both."""
         if len(terms) == 1:
-            return np.require(terms, requirements="CW")
+            return np.require(terms, requirements=["C", "W"])
         packed = terms[::2].astype(np.complex128, order="C")
         packed.imag[: len(terms) // 2] = terms[1::2]
         return packed

@@ -402,8 +402,8 @@ def reordered_product(fixed: Array, moving: Array, term: int, order: Array) -> A
         b += fixed[term, at + ONE] * moving[term, order[at + ONE]]
         c += fixed[term, at + u64(2)] * moving[term, order[at + u64(2)]]
         d += fixed[term, at + u64(3)] * moving[term, order[at + u64(3)]]
-    for at in range(n & ~u64(3), n):
-        a += fixed[term, at] * moving[term, order[at]]
+    for rest in range(n & ~u64(3), n):
+        a += fixed[term, rest] * moving[term, order[rest]]
     return (a + b) + (c + d)
 
 

@@ -18,6 +18,18 @@ def gather(values: Array, indices: Array, out: Array) -> None:
 
 
 @kernel
+def indexed_sums(indices: Array, cuts: Array, terms: Array, out: Array) -> None:
+    """Add each term over each stretch of a row of indices."""
+    for term in range(len(terms)):
+        for row in range(len(indices)):
+            for group in range(out.shape[1]):
+                added = terms.dtype.type(0)
+                for at in range(u64(cuts[group]), u64(cuts[group + 1])):
+                    added += terms[term, indices[row, at]]
+                out[term, group, row] = added
+
+
+@kernel
 def positions(weights: Array, order: Array, targets: Array, out: Array) -> None:
     n = u64(order.shape[1])
     for row in range(len(weights)):

@@ -1,6 +1,19 @@
-// Kernels that visit rows in a given order, with one lane for each feature.
-// base.py says what each computes.
+// Kernels that visit rows in a given order. cpu/ordered.py and base.py say what each computes.
 
+KERNEL(indexed_sums, ARRAY2(const int, indices), ARRAY1(const i64, cuts),
+       ARRAY2(const double, terms), ARRAY4(double, out)) {
+    ALONG_ROWS;
+    for (i64 term = 0; term < terms_0; term++) {
+        for (i64 group = 0; group < out_2; group++) {
+            double sum = 0;
+            for (i64 at = cuts[group] + lane; at < cuts[group + 1]; at += lanes)
+                sum += terms[term * terms_1 + indices[row * indices_1 + at]];
+            out[((lane * terms_0 + term) * out_2 + group) * rows + row] = sum;
+        }
+    }
+}
+
+// The next two have one lane for each feature.
 KERNEL(positions, ARRAY2(const int, weights), ARRAY2(const int, order), ARRAY2(const i64, targets),
        ARRAY3(i64, out)) {
     ACROSS_ROWS;

@@ -1,0 +1,64 @@
+"""Times the GPU jobs. Run it through `ci/gpu`."""
+
+from functools import partial
+
+import numpy as np
+from benchmark import race, ratio, shown
+from benchmark_jobs import Match, mean_gap, normal, same_interval, same_pvalue
+from scipy import stats
+
+import reshuffle as rs
+
+
+def indices(xp, n, rows):
+    def check(ours, peer):
+        assert (xp.sort(ours[-1]) == xp.sort(peer[-1])).all()
+
+    ours = partial(rs.permutation_indices, n, rows, backend=xp.__name__)
+    return Match(ours, [lambda: xp.argsort(xp.random.rand(rows, n), axis=1)], check)
+
+
+def two_samples(xp, n, rows):
+    data = xp.asarray(normal(n // 2)), xp.asarray(normal(n // 2, seed=1))
+    peer = partial(stats.permutation_test, data, mean_gap, n_resamples=rows, batch=10_000)
+    return Match(partial(rs.two_sample_test, *data, "mean", n_resamples=rows), [peer], same_pvalue)
+
+
+def bootstrap(xp, n, rows):
+    data = (xp.asarray(normal(n)),)
+    peer = partial(stats.bootstrap, data, xp.mean, n_resamples=rows, batch=10_000)
+    return Match(
+        partial(rs.bootstrap, data, n_resamples=rows),
+        [peer],
+        lambda ours, peer: same_interval(ours, peer.confidence_interval),
+    )
+
+
+# The title, the peer, the target ratio, the job, n and the number of resamples.
+JOBS = [
+    ("`permutation_indices`", "`argsort` of random keys", 5, indices, 100, 1_000_000),
+    ("`permutation_indices`", "`argsort` of random keys", 5, indices, 10_000, 10_000),
+    ("`permutation_indices`", "`argsort` of random keys", 5, indices, 100_000, 1000),
+    ("`two_sample_test`", "SciPy", 100, two_samples, 10_000, 100_000),
+    ("`bootstrap`", "SciPy", 100, bootstrap, 10_000, 100_000),
+]
+
+
+def rows(xp, wait, shrink=1):
+    """`shrink` divides the sizes, so that the tests can try this file without a card."""
+    yield "| Job | Peer | Peer's time | Our time | Ratio | Target |"
+    yield "|---|---|--:|--:|--:|--:|"
+    for title, peer_name, target, make, *sizes in JOBS:
+        n, resamples = (max(size // shrink, 100) for size in sizes)
+        ours, peer = race(make(xp, n, resamples), wait, budget=0.6 / shrink)
+        cells = [peer_name, shown(peer), shown(ours), ratio(ours, peer, target), f"{target}×"]
+        yield f"| {title}, {n:,} × {resamples:,} | " + " | ".join(cells) + " |"
+
+
+if __name__ == "__main__":
+    import cupy
+
+    card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+    print(f"{card}, CuPy {cupy.__version__}, NumPy {np.__version__}")
+    for line in rows(cupy, cupy.cuda.Device().synchronize):
+        print(line, flush=True)
