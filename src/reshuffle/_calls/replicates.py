@@ -98,7 +98,7 @@ class FastReplicates(Replicates):
 
     def noise(self) -> Array:
         columns = [x for part in self._parts for x in part.columns]
-        return relative_noise(columns, self._parts[0].source.epsilon(self.estimate))
+        return relative_noise(columns, self._parts[0].source.epsilon(self.estimate), centres=True)
 
     def _cost(self, costs: Sequence[Cost]) -> Cost:
         return Cost.in_turn(costs, 16 * self.estimate.shape[0])

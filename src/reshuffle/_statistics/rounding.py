@@ -123,10 +123,11 @@ def typical_deviation(values: Array, noise: Array | float = 0.0) -> tuple[Array,
     return centre, pick(distances, values.shape[-1] - 1 - apart // 2)
 
 
-def relative_noise(samples: Sequence[Array], epsilon: float) -> Array:
+def relative_noise(samples: Sequence[Array], epsilon: float, *, centres: bool = False) -> Array:
     """A statistic's rounding error as a share of its spread, when its formula is unknown.
 
-    It is what a mean would suffer, computed with precision `epsilon`.
+    It is what a mean would suffer, computed with precision `epsilon`. If the statistic
+    `centres` the data first, an offset costs its arithmetic nothing.
     """
     xp = namespace(samples[0])
 
@@ -134,7 +135,7 @@ def relative_noise(samples: Sequence[Array], epsilon: float) -> Array:
         n = x.shape[-1]
         centre, spread = typical_deviation(as_float(x[:, :: n // 64 + 1]))
         offset = 1 + xp.where(spread > 0, xp.abs(centre) / nonzero_or_one(spread), 0.0)
-        return (4 * resolution(x) + 2 * epsilon * math.sqrt(n)) * offset
+        return 4 * resolution(x) * offset + 2 * epsilon * math.sqrt(n) * (1 if centres else offset)
 
     # The bounds hold whether or not the statistic is as sensitive as a mean.
     noise = reduce(xp.maximum, map(of_one, samples)) + 512 * EPSILON
