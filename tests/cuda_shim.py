@@ -31,7 +31,7 @@ extern "C" void launch_{name}(unsigned grid, unsigned block, {parameters}) {{
         for (threadIdx.x = block; threadIdx.x--;) {name}({names});
 }}
 """
-DTYPES = {"i64": np.int64, "u64": np.uint64, "int": np.int32, "double": np.float64}
+DTYPES = {"i64": np.int64, "u64": np.uint64, "int": np.int32, "double": np.float64, "bool": bool}
 
 
 @cache

@@ -11,7 +11,9 @@ from scipy import stats
 import reshuffle as rs
 from reshuffle._backends.cpu import CPU
 from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.sums import products_of, sums_of
 from reshuffle._plans import (
+    Blocks,
     Draws,
     Relabelling,
     Replacement,
@@ -210,6 +212,11 @@ LARGE = [
     Shuffles(bounds_of([1001])),
     Shuffles(bounds_of([2**14 + 1])),
     Shuffles(bounds_of([30, 70_001, 5])),
+    Blocks(700, "stationary", 12.5),
+    Blocks(90, "stationary", 2),
+    Blocks(90, "stationary", 1),
+    Blocks(700, "circular", 40),
+    Blocks(100, "moving", 8),
     Replacement(bounds_of([1])),
     Replacement(bounds_of([30_001])),
     Replacement(bounds_of([40_003])),
@@ -233,7 +240,7 @@ def test_every_backend_draws_the_same_bits_and_adds_them_up(draws, place):
         on_device = [place.put(term) for term in terms]
         if isinstance(plan, Shuffles):
             for moving in (terms, terms[:, :1]):
-                sums = source.products(on_device, [place.put(term) for term in moving])
+                sums = products_of(source, on_device, [place.put(term) for term in moving])
                 expected = (terms[:, :, None] * moving[:, :, rows]).sum(axis=-1)
                 np.testing.assert_allclose(place.get(tuple(sums.read(batch))), expected, atol=1e-9)
             continue
@@ -245,5 +252,5 @@ def test_every_backend_draws_the_same_bits_and_adds_them_up(draws, place):
                 [terms[:, :, rows[:, a:b]].sum(axis=-1) for a, b in itertools.pairwise(cuts)],
                 axis=2,
             )
-        sums = source.sums(on_device).read(batch)
+        sums = sums_of(source, on_device).read(batch)
         np.testing.assert_allclose(place.get(tuple(sums)), expected, atol=1e-9)

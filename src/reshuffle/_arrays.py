@@ -61,6 +61,20 @@ def running_total(x: Array, *, from_zero: bool = False) -> Array:
     return array_namespace(x).cumulative_sum(x, axis=-1, include_initial=from_zero)
 
 
+def running_maximum(x: Array) -> Array:
+    xp, reach = namespace(x), 1
+    while reach < x.shape[-1]:
+        x = xp.concat([x[..., :reach], xp.maximum(x[..., reach:], x[..., :-reach])], axis=-1)
+        reach *= 2
+    return x
+
+
+def signed(x: Array, sign: int) -> Array:
+    """x times `sign`, or its size if that is 0, with NaN as the largest value."""
+    xp = namespace(x)
+    return xp.where(xp.isnan(x), xp.inf, as_float(x) * sign if sign else as_float(xp.abs(x)))
+
+
 def pick(x: Array, positions: Array) -> Array:
     """x[f, positions[..., f, :]] for each row f of a matrix."""
     xp = namespace(x)

@@ -5,7 +5,7 @@ Rows are sorted by stratum, so a stratum is a range of rows between two `bounds`
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -20,11 +20,14 @@ RANK_LIMIT = 2**63
 MOST_MASKED_GROUPS = 6
 # Longer strata are shuffled by a keyed bijection, which many GPU threads can share.
 LONGEST_SWAPPED = 2**14
+GUIDE_BITS = 11
 
 
-def bounds_of(sizes: Iterable[int] | Integers) -> Integers:
+def bounds_of(sizes: Sequence[int] | Integers) -> Integers:
     """Where each of some consecutive ranges starts, and where the last ends."""
-    return np.cumsum([0, *sizes], dtype=np.int64)
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, out=bounds[1:])
+    return bounds
 
 
 def _rankable_product(factors: Iterable[int]) -> int | None:
@@ -166,6 +169,48 @@ class Replacement:
 
 
 @dataclass(frozen=True, eq=False)
+class Blocks:
+    """Runs of consecutive rows are laid end to end, and cut off at n.
+
+    "moving" blocks lie inside the series. "circular" ones wrap around its end, and so do
+    "stationary" ones, whose lengths are geometric with mean `length`.
+    """
+
+    n: int
+    kind: str
+    length: float
+
+    @property
+    def starts(self) -> int:
+        return self.n - int(self.length) + 1 if self.kind == "moving" else self.n
+
+    @property
+    def fixed_length(self) -> int:
+        """0 if lengths are random."""
+        return 0 if self.kind == "stationary" and self.length > 1 else int(self.length)
+
+    @cached_property
+    def survival(self) -> NDArray[np.uint64]:
+        """A block is longer than k if a random word is below entry k. The last entry is 0.
+
+        Comparing integers gives the same lengths on every device, which logarithms would not.
+        """
+        if self.fixed_length:
+            return np.zeros(2, np.uint64)
+        # Past 45 mean lengths, the chance is below 2⁻⁶⁴.
+        longer = np.arange(1, min(self.n, math.ceil(45 * self.length)))
+        chances = np.exp(longer * math.log1p(-1 / self.length))
+        return np.pad((chances * 2.0**64).astype(np.uint64), 1)
+
+    @cached_property
+    def guide(self) -> Integers:
+        """The shortest length that a word can give, by its top bits."""
+        tops = (np.arange(2**GUIDE_BITS, 0, -1, dtype=np.uint64) << (64 - GUIDE_BITS)) - 1
+        above = len(self.survival) - 1 - np.searchsorted(self.survival[:0:-1], tops[::-1], "right")
+        return above + 1
+
+
+@dataclass(frozen=True, eq=False)
 class LeaveOut:
     """Resample b lacks rows b·size to (b + 1)·size."""
 
@@ -178,7 +223,7 @@ class LeaveOut:
 
 
 Arrangements: TypeAlias = SignFlips | Shuffles | Relabelling
-Plan: TypeAlias = Arrangements | Replacement | LeaveOut
+Plan: TypeAlias = Arrangements | Replacement | Blocks | LeaveOut
 
 
 @dataclass(frozen=True, eq=False)

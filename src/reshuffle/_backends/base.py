@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reshuffle._arrays import Array, DType, Namespace, running_total
+from reshuffle._arrays import (
+    Array,
+    DType,
+    Namespace,
+    average,
+    running_maximum,
+    running_total,
+    signed,
+    total,
+)
 
 
 class Cost(NamedTuple):
@@ -120,6 +129,57 @@ class Backend(ABC):
         xp = self.xp
         misses = [xp.count_nonzero(scores < low, axis=-1), xp.count_nonzero(scores > high, axis=-1)]
         return scores.shape[-1] - xp.astype(xp.stack(misses), xp.int64)
+
+    def maximum_counts(self, scores: Array, sign: int, order: Array, bars: Array) -> Array:
+        """For each j, in how many resamples a feature in order[: j + 1] reaches bars[j].
+
+        Scores are multiplied by `sign`, or made positive if it is 0. NaN reaches any bar.
+        """
+        xp = self.xp
+        ordered = signed(xp.take(scores, order, axis=0), sign)
+        return xp.count_nonzero(running_maximum(ordered.T) >= bars, axis=0)
+
+    def segment_sums(self, x: Array, segments: Any) -> Array:
+        xp = self.xp
+        reached = running_total(xp.take(x, self.asarray(segments.order), axis=-1), from_zero=True)
+        ends = xp.take(reached, self.asarray(segments.bounds), axis=-1)
+        return ends[:, 1:] - ends[:, :-1]
+
+    def lagged_cost(self, features: int, n: int, lags: int) -> Cost:
+        return Cost(features * (80.0 * n + 100 * lags), 15.0 * features * n * lags)
+
+    def lagged_sums(
+        self, values: Array, indices: Array, lags: Sequence[int], bandwidth: int | None
+    ) -> Array:
+        """Means over each reordering d of (features, n) values with mean 0 and variance 1.
+
+        With Y = d[i]·d[i + lag], y = Y − mean(Y), z = d² − 1, and L(u, v) the sum of u[i]·v[j]
+        over |i − j| ≤ bandwidth, they are mean(Y), Σy² / n, L(y, y) / n, L(y, z) / n and
+        L(z, z) / n, or without a bandwidth the first alone: (5 or 1, lags, features, resamples).
+        """
+        xp, d, n = self.xp, self.take(values, indices), indices.shape[1]
+
+        def windowed(x: Array) -> Array:
+            at, reached = self.arange(0, x.shape[-1]), running_total(x, from_zero=True)
+            ends = (
+                xp.clip(at + (bandwidth or 0) + 1, 0, x.shape[-1]),
+                xp.clip(at - (bandwidth or 0), 0, n),
+            )
+            return xp.take(reached, ends[0], axis=-1) - xp.take(reached, ends[1], axis=-1)
+
+        if bandwidth is not None:
+            z = d * d - 1
+            near_z = windowed(z)
+            zz = total(z * near_z) / n
+        by_lag = []
+        for lag in lags:
+            products = d[..., :-lag] * d[..., lag:]
+            sums = [average(products)]
+            if bandwidth is not None:
+                y = products - sums[0]
+                sums += [total(y * x) / n for x in (y, windowed(y), near_z[..., :-lag])] + [zz]
+            by_lag.append(xp.stack(sums)[..., 0])
+        return xp.stack(by_lag, axis=1)
 
 
 class KernelBackend(Backend):

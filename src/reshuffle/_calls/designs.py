@@ -41,7 +41,7 @@ def _flip(samples: Sequence[Array], source: Resampler) -> Arranged:
 
 
 def _slices(values: Array, samples: Sequence[Array]) -> list[Array]:
-    cuts = bounds_of(x.shape[-1] for x in samples).tolist()
+    cuts = bounds_of([x.shape[-1] for x in samples]).tolist()
     return [values[..., start:stop] for start, stop in pairwise(cuts)]
 
 

@@ -17,6 +17,7 @@ from reshuffle._arrays import (
     total,
 )
 from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.sums import sums_of
 from reshuffle._statistics.order import quantile_error, sorted_about_median, weighted_quantile
 from reshuffle._statistics.ranks import changes, midranks, sort_order
 from reshuffle._statistics.rounding import (
@@ -83,7 +84,7 @@ def _first_group_sum(
     terms: Array, length: Array, error: Array, n1: int, source: Resampler, **results: Array
 ) -> Scorer:
     """Scores are the first group's sums of centred terms with this length and relative error."""
-    sums = source.sums([terms])
+    sums = sums_of(source, [terms])
     observed = total(terms[:, :n1])
     tolerance = length * sum_error(error, terms.shape[-1], source.epsilon(terms))
     return Scorer(
@@ -139,7 +140,7 @@ def _cancellation(sizes: Sequence[int], epsilon: float) -> float:
 
 def welch(samples: Sequence[Array], source: Resampler) -> Scorer:
     xp, data, (n1, n2) = namespace(samples[0]), standardise(*samples), _sizes(samples)
-    sums = source.sums([data.z, data.z * data.z])
+    sums = sums_of(source, [data.z, data.z * data.z])
     # The difference in means is `lever` times the first group's sum. In those units, its
     # variance is a · (first group's squared deviations) + b · (second's).
     lever = 1 / n1 + 1 / n2
@@ -236,7 +237,7 @@ def _explained_share(
     """Scores are the share of the variance that lies between groups."""
     xp, sizes = namespace(data.z), _sizes(samples)
     n = array_like(data.z, sizes, xp.float64)[:, None]
-    sums = source.sums([data.z])
+    sums = sums_of(source, [data.z])
 
     def share(group_sums: Array) -> Array:
         return xp.sum(group_sums * group_sums / n, axis=1)
@@ -296,7 +297,7 @@ def _welch_f(means: Array, deviations: Array, n: Array, floor: float) -> Array:
 def welch_f(samples: Sequence[Array], source: Resampler) -> Scorer:
     xp, data, sizes = namespace(samples[0]), standardise(*samples), _sizes(samples)
     n = array_like(data.z, sizes, xp.float64)[:, None]
-    sums = source.sums([data.z, data.z * data.z])
+    sums = sums_of(source, [data.z, data.z * data.z])
     epsilon = source.epsilon(data.z)
     floor = _cancellation(sizes, epsilon) / (min(sizes) - 1)
 

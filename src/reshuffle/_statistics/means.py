@@ -20,6 +20,7 @@ from reshuffle._arrays import (
     widened,
 )
 from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.sums import sums_of
 from reshuffle._statistics.estimator import Estimator, Named, Studentized, from_zero, origin_gap
 from reshuffle._statistics.ranks import sort_order
 from reshuffle._statistics.rounding import EPSILON, adding_error, subtract
@@ -55,7 +56,7 @@ def _studentize(form: Form, source: Resampler) -> Studentized:
     ]
     pairs = list(combinations_with_replacement(range(count), 2))
     terms = [*form.terms, *scaled, *(scaled[i] * scaled[j] for i, j in pairs)]
-    sums = source.sums(terms)
+    sums = sums_of(source, terms)
     step, noise = 1e-4 / math.sqrt(n), 8 * adding_error(n, source.epsilon(terms[0]))
 
     def slope(means: list[Array], at: int) -> Array:
@@ -105,7 +106,7 @@ class Means(Named):
 
     def prepare(self, columns: Sequence[Array], source: Resampler) -> Estimator:
         form, n = self.form(*columns), columns[0].shape[-1]
-        sums = source.sums(form.terms)
+        sums = sums_of(source, form.terms)
 
         def from_sums(count: int, each: Sequence[Array]) -> Array:
             return form.combine(count, *(x / count for x in each))

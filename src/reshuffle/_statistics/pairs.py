@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from reshuffle._arrays import Array, largest, namespace, total
 from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.sums import products_of
 from reshuffle._statistics.ranks import midranks
 from reshuffle._statistics.rounding import Standardised, adding_error, standardise
 from reshuffle._statistics.scorer import Scorer, TestStatistic, quotient_range
@@ -17,7 +18,7 @@ def _product_error(a: Standardised, b: Standardised, epsilon: float) -> Array:
 
 def pearson(samples: Sequence[Array], source: Resampler) -> Scorer:
     a, b = map(standardise, samples)
-    sums = source.products([a.z], [b.z])
+    sums = products_of(source, [a.z], [b.z])
     xp = namespace(a.z)
     r, tolerance = total(a.z * b.z), _product_error(a, b, source.epsilon(a.z))
     reported = xp.where(xp.abs(r) > 1, xp.sign(r), r)
@@ -40,7 +41,7 @@ def spearman(samples: Sequence[Array], source: Resampler) -> Scorer:
 def studentized(samples: Sequence[Array], source: Resampler) -> Scorer:
     """Σ ab / √Σ a²b², of DiCiccio and Romano (2017)."""
     a, b = map(standardise, samples)
-    sums = source.products([a.z, a.z * a.z], [b.z, b.z * b.z])
+    sums = products_of(source, [a.z, a.z * a.z], [b.z, b.z * b.z])
     xp, error = namespace(a.z), _product_error(a, b, source.epsilon(a.z))
     noise = error * error
 

@@ -15,6 +15,7 @@ from reshuffle._arrays import (
     total,
 )
 from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.sums import sums_of
 from reshuffle._statistics.order import quantile_error, weighted_quantile
 from reshuffle._statistics.ranks import midranks, sort_order
 from reshuffle._statistics.rounding import adding_error, differences, sum_error
@@ -25,7 +26,7 @@ def _signed_sum(
     terms: Array, length: Array, error: Array, source: Resampler, **results: Array
 ) -> Scorer:
     """Scores are the signed sums of terms with this length and relative error."""
-    sums = source.sums([terms])
+    sums = sums_of(source, [terms])
     observed = total(terms)
     # A flip moves the sum by twice the term.
     tolerance = 2 * length * sum_error(error, terms.shape[-1], source.epsilon(terms))

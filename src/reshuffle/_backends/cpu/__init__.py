@@ -1,20 +1,20 @@
 """NumPy arrays, with numba kernels. numba is imported when the first kernel runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from reshuffle._arrays import Array, DType
-from reshuffle._backends.base import KernelBackend
+from reshuffle._backends.base import Cost, KernelBackend
 
 
 @cache
 def _kernels() -> dict[str, Callable[..., None]]:
-    from reshuffle._backends.cpu import draws, masks, ordered, tally
+    from reshuffle._backends.cpu import draws, lagged, masks, ordered, tally
 
-    return vars(draws) | vars(masks) | vars(ordered) | vars(tally)
+    return vars(draws) | vars(lagged) | vars(masks) | vars(ordered) | vars(tally)
 
 
 def _unsigned(arg: Any) -> Any:
@@ -68,6 +68,27 @@ class CpuBackend(KernelBackend):
     def tail_counts(self, scores: Array, low: Array, high: Array) -> Array:
         out = np.empty((2, len(scores)), np.int64)
         self.launch("tail_counts", 1, 1, np.ascontiguousarray(scores), low, high, out)
+        return out
+
+    def maximum_counts(self, scores: Array, sign: int, order: Array, bars: Array) -> Array:
+        out = np.empty(len(order), np.int64)
+        self.launch("maximum_counts", 1, 1, np.ascontiguousarray(scores), sign, order, bars, out)
+        return out
+
+    def segment_sums(self, x: Array, segments: Any) -> Array:
+        out = np.zeros((len(x), segments.count))
+        self.launch("segment_sums", 1, 1, x, segments.codes, out)
+        return out
+
+    def lagged_cost(self, features: int, n: int, lags: int) -> Cost:
+        return Cost(4.0 * n + 100 * features * lags, n * (1 + features * (0.6 + 0.5 * lags)), 8)
+
+    def lagged_sums(
+        self, values: Array, indices: Array, lags: Sequence[int], bandwidth: int | None
+    ) -> Array:
+        out = np.empty((1 if bandwidth is None else 5, len(lags), len(values), len(indices)))
+        arrays = np.ascontiguousarray(values), indices, np.array(lags, np.int64)
+        self.launch("lagged_sums", 1, 1, *arrays, bandwidth or 0, out)
         return out
 
 

@@ -16,7 +16,7 @@ from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.jit import count_ones, helper, high_product, kernel
-from reshuffle._plans import LONGEST_SWAPPED
+from reshuffle._plans import GUIDE_BITS, LONGEST_SWAPPED
 
 # numba turns uint64 mixed with int64 into float64, and checks signed indices for wraparound:
 # hence all the casts.
@@ -390,6 +390,69 @@ def replacement_sums(
                     out[term, row] += drawn_sum(stream, n, n, values)
                 else:
                     out[term, row] += drawn_sum(stream, n, omitted_row(stream, n, omit_one), values)
+
+
+@helper
+def block_length(stream: Word, counter: Word, fixed: int, survival: Array, guide: Array) -> Word:
+    if fixed:
+        return u64(fixed)
+    w = word(stream, counter)
+    length = u64(guide[w >> u64(64 - GUIDE_BITS)])
+    while w < survival[length]:
+        length += ONE
+    return length
+
+
+@kernel
+def blocks(
+    key: Word,
+    start: int,
+    starts: int,
+    fixed: int,
+    survival: Array,
+    guide: Array,
+    counted: bool,
+    out: Array,
+) -> None:
+    """The rows drawn or, if `counted` into zeros, how often each was drawn."""
+    n = u64(out.shape[1])
+    for row in range(len(out)):
+        stream, target = word(key, start + row), out[row]
+        filled = counter = ZERO
+        while filled < n:
+            first = below(stream, counter, starts)
+            length = min(block_length(stream, counter + ONE, fixed, survival, guide), n - filled)
+            inside = min(length, n - first)
+            for at in range(inside):
+                record(target, counted, filled + at, first + at)
+            for at in range(length - inside):
+                record(target, counted, filled + inside + at, at)
+            filled, counter = filled + length, counter + u64(2)
+
+
+@kernel
+def block_sums(
+    key: Word,
+    start: int,
+    starts: int,
+    fixed: int,
+    survival: Array,
+    guide: Array,
+    totals: Array,
+    out: Array,
+) -> None:
+    """`totals` are each term's running totals from 0, over the series twice."""
+    n = u64(totals.shape[1] // 2)
+    for term in range(len(totals)):
+        for row in range(out.shape[1]):
+            stream, added = word(key, start + row), totals.dtype.type(0)
+            filled = counter = ZERO
+            while filled < n:
+                first = below(stream, counter, starts)
+                length = block_length(stream, counter + ONE, fixed, survival, guide)
+                added += totals[term, first + min(length, n - filled)] - totals[term, first]
+                filled, counter = filled + length, counter + u64(2)
+            out[term, row] = added
 
 
 @helper

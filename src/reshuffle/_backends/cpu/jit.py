@@ -10,13 +10,18 @@ from numba.extending import intrinsic
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """A serial function that releases the GIL: the engine's threads run it side by side."""
-    compiled = numba.njit(nogil=True, error_model="numpy")
+    options |= {"nogil": True, "error_model": "numpy"}
     try:
-        return cast(Function, numba.njit(nogil=True, error_model="numpy", cache=True)(function))
+        return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # No folder for the cache is writable.
-        return cast(Function, compiled(function))
+        return cast(Function, numba.njit(**options)(function))
+
+
+def reordering_kernel(function: Function) -> Function:
+    """A kernel whose sums may be regrouped, so that they vectorise."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 def helper(function: Function) -> Function:

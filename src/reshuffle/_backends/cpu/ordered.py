@@ -18,6 +18,14 @@ def gather(values: Array, indices: Array, out: Array) -> None:
 
 
 @kernel
+def segment_sums(values: Array, codes: Array, out: Array) -> None:
+    """Add each value to its segment, into zeros."""
+    for feature in range(len(values)):
+        for at in range(len(codes)):
+            out[feature, u64(codes[at])] += values[feature, at]
+
+
+@kernel
 def indexed_sums(indices: Array, cuts: Array, terms: Array, out: Array) -> None:
     """Add each term over each stretch of a row of indices."""
     for term in range(len(terms)):

@@ -1,5 +1,7 @@
 """Kernels that count extreme scores. `Backend` says what each computes."""
 
+import numpy as np
+
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.jit import kernel
 
@@ -14,3 +16,17 @@ def tail_counts(scores: Array, low: Array, high: Array, out: Array) -> None:
             under += scores[feature, row] < least
             over += scores[feature, row] > most
         out[0, feature], out[1, feature] = rows - under, rows - over
+
+
+@kernel
+def maximum_counts(scores: Array, sign: int, order: Array, bars: Array, out: Array) -> None:
+    running = np.full(scores.shape[1], -np.inf)
+    for step in range(len(order)):
+        values, bar, hits = scores[order[step]], bars[step], 0
+        for row in range(len(running)):
+            value = values[row] * sign if sign else abs(values[row])
+            value = value if value == value else np.inf
+            most = value if value > running[row] else running[row]
+            running[row] = most
+            hits += most >= bar
+        out[step] = hits

@@ -1,5 +1,6 @@
 """CuPy arrays, with CUDA C kernels. They run on the current device and stream."""
 
+import math
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -10,7 +11,7 @@ from reshuffle._arrays import Array
 from reshuffle._backends.base import KernelBackend
 
 BLOCK = 128
-SOURCES = ("common.cu", "draws.cu", "masks.cu", "ordered.cu")
+SOURCES = ("common.cu", "draws.cu", "masks.cu", "ordered.cu", "tally.cu")
 
 
 def source() -> str:
@@ -66,3 +67,11 @@ class CudaBackend(KernelBackend):
         parts = self.empty((lanes, *shape), np.float64)
         self.launch(kernel, shape[-1], lanes, *args, parts)
         return self.xp.sum(parts, axis=0)
+
+    def maximum_counts(self, scores: Array, sign: int, order: Array, bars: Array) -> Array:
+        rows, lanes = scores.shape[1], math.isqrt(len(order))
+        arrays = self.xp.ascontiguousarray(scores, dtype=np.float64), sign, order
+        maxima, hits = self.empty((lanes, rows), np.float64), self.empty((len(order), rows), bool)
+        self.launch("stretch_maxima", rows, lanes, *arrays, maxima)
+        self.launch("maximum_hits", rows, lanes, *arrays, maxima, bars, hits)
+        return self.xp.sum(hits, axis=1, dtype=np.int64)

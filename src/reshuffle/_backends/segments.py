@@ -1,0 +1,62 @@
+"""Rows grouped by a label: clusters, strata or blocks."""
+
+from functools import cached_property
+
+import numpy as np
+
+from reshuffle._arrays import Array, as_float
+from reshuffle._backends.base import Backend
+from reshuffle._plans import Integers, bounds_of
+
+
+class Segments:
+    """Row i is in segment codes[i]. A segment may be empty. Methods work along the last axis."""
+
+    def __init__(self, backend: Backend, codes: Integers, count: int | None = None) -> None:
+        self.backend, self.codes = backend, codes
+        self.sizes: Integers = np.bincount(codes, minlength=count or 0)
+        self.count = len(self.sizes)
+
+    @cached_property
+    def order(self) -> Integers:
+        """The rows, segment by segment."""
+        return np.argsort(self.codes, kind="stable")
+
+    @cached_property
+    def bounds(self) -> Integers:
+        return bounds_of(self.sizes)
+
+    @cached_property
+    def _first_rows(self) -> Array:
+        return self.backend.asarray(self.order[self.bounds[self.codes]])
+
+    @cached_property
+    def _codes(self) -> Array:
+        return self.backend.as_indices(self.backend.asarray(self.codes))
+
+    @cached_property
+    def lengths(self) -> Array:
+        """The sizes, as a (1, segments) array on the backend."""
+        return as_float(self.backend.asarray(self.sizes))[None, :]
+
+    def sums(self, x: Array) -> Array:
+        """(features, rows) gives (features, segments)."""
+        return self.backend.segment_sums(x, self)
+
+    def spread(self, per_segment: Array) -> Array:
+        """Give each row its segment's value."""
+        return self.backend.take(per_segment, self._codes[None, :])[:, 0, :]
+
+    def means(self, x: Array) -> Array:
+        """The mean of each row's segment."""
+        return self.spread(self.sums(x) / self.lengths)
+
+    def firsts(self, x: Array) -> Array:
+        """The first value of each row's segment."""
+        return self.backend.xp.take(x, self._first_rows, axis=-1)
+
+    def rows_of(self, segments: Integers) -> Integers:
+        """The rows of the given segments, end to end. Both are on the host."""
+        sizes = self.sizes[segments]
+        jumps = self.bounds[segments] - (np.cumsum(sizes) - sizes)
+        return self.order[np.repeat(jumps, sizes) + np.arange(sizes.sum())]  # type: ignore[no-any-return]
