@@ -14,11 +14,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmark_jobs import CPU_JOBS
+from pages import write_section
 
 import reshuffle as rs
 from reshuffle._engine import available_cores
-
-PAGE = Path(__file__).parent.parent / "docs" / "speed.md"
 
 
 def seconds(call, budget=0.6, wait=lambda: None):
@@ -104,25 +103,21 @@ def hardware(peers):
     )
 
 
+def report(jobs, args):
+    yield from job_rows(jobs, args.scales)
+    if not args.only:
+        yield from ["", startup(), "", hardware(sorted({job.package for job in jobs} - {"numpy"}))]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the jobs whose titles match this pattern")
     parser.add_argument("--scales", type=float, nargs="*", default=[0.1, 10], help="other sizes")
-    parser.add_argument("--write", action="store_true", help=f"put the table in docs/{PAGE.name}")
+    parser.add_argument("--write", action="store_true", help="put the table in docs/speed.md")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     jobs = [job for job in CPU_JOBS if re.search(args.only, job.title)]
-    lines = []
-    for line in job_rows(jobs, args.scales):
-        print(line, flush=True)
-        lines.append(line)
-    if not args.only:
-        lines += ["", startup(), "", hardware(sorted({job.package for job in jobs} - {"numpy"}))]
-        print("\n".join(lines[-4:]))
-        if args.write:
-            before, rest = PAGE.read_text().split("<!-- table -->")
-            after = rest.split("<!-- end -->")[1]
-            PAGE.write_text("\n".join([before + "<!-- table -->", *lines, "<!-- end -->" + after]))
+    write_section("speed.md", "table", report(jobs, args), args.write and not args.only)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from benchmark import race, ratio, shown
+from benchmark import race, ratio, seconds, shown
 from benchmark_jobs import Match, mean_gap, normal, same_interval, same_pvalue
 from scipy import stats
 
@@ -53,6 +53,26 @@ def rows(xp, wait, shrink=1):
         ours, peer = race(make(xp, n, resamples), wait, budget=0.6 / shrink)
         cells = [peer_name, shown(peer), shown(ours), ratio(ours, peer, target), f"{target}×"]
         yield f"| {title}, {n:,} × {resamples:,} | " + " | ".join(cells) + " |"
+    features, n, resamples = 200_000 // shrink, 100_000 // shrink, 10_000 // shrink
+    wide, series = xp.asarray(normal(100, features)), xp.asarray(normal(n))
+    for title, target, call in [
+        (f"max-t, 100 × {features:,}", "100 ms", partial(rs.one_sample_test, wide, adjust="max-t")),
+        (
+            f"`regression_test`, t, max-t, 100 × {features:,}, 3 covariates",
+            "",
+            partial(
+                rs.regression_test, wide, normal(100), normal(100, 3), statistic="t", adjust="max-t"
+            ),
+        ),
+        (f"`autocorrelation_test`, n = {n:,}", "", partial(rs.autocorrelation_test, series)),
+        (
+            f"`bootstrap`, stationary blocks of 20, n = {n:,}",
+            "",
+            partial(rs.bootstrap, series, blocks="stationary", block_length=20),
+        ),
+    ]:
+        ours = seconds(partial(call, n_resamples=resamples), 0.6 / shrink, wait)[0]
+        yield f"| {title}, {resamples:,} resamples | | | {shown(ours)} | | {target} |"
 
 
 if __name__ == "__main__":

@@ -218,3 +218,121 @@ def bootstrap_callable(n):
         return x.mean(axis)
 
     return scipy_bootstrap((normal(n),), mean, mean)
+
+
+def papers_statistic(x, axis):
+    """Romano and Tirlea's statistic at lag 1, with running sums for the windows."""
+    n = x.shape[-1]
+    reach, d = int(np.cbrt(n)) + 1, x - x.mean(axis, keepdims=True)
+    z, y = d * d, np.zeros_like(d)
+    products = np.multiply(d[..., 1:], d[..., :-1], out=y[..., :-1])
+    variance, covariance = z.mean(axis, keepdims=True), products.mean(axis, keepdims=True)
+    z -= variance
+    products -= covariance
+
+    def window(u):
+        reached = np.pad(u, [(0, 0)] * (u.ndim - 1) + [(reach + 1, reach)]).cumsum(axis)
+        return reached[..., 2 * reach + 1 :] - reached[..., :n]
+
+    rho, near_z = (covariance / variance)[..., 0], window(z)
+    gamma = np.vecdot(y, window(y)) - rho * np.vecdot(y, near_z) + rho**2 * np.vecdot(z, near_z)
+    return n * covariance[..., 0] / np.sqrt(np.maximum(gamma, np.vecdot(y, y) / 4))
+
+
+@job("`autocorrelation_test`, n = 2,500", "SciPy", 30, 2500)
+def autocorrelation(n):
+    x = normal(n)
+    return scipy_test(
+        partial(rs.autocorrelation_test, x), (x,), papers_statistic, permutation_type="pairings"
+    )
+
+
+@job("`bootstrap`, stationary blocks of 20, mean, n = 5,000", "tsbootstrap", 10, 5000)
+def stationary_blocks(n):
+    from tsbootstrap import StationaryBlock, bootstrap_reduce
+
+    x, blocks = normal(n), StationaryBlock(avg_block_length=20)
+    return Match(
+        partial(rs.bootstrap, x, blocks="stationary", block_length=20),
+        [
+            partial(
+                bootstrap_reduce,
+                x,
+                method=blocks,
+                statistic="mean",
+                n_bootstraps=RESAMPLES,
+                backend="compiled",
+            )
+        ],
+        lambda ours, peer: same_interval(ours, np.quantile(peer.statistics, [0.025, 0.975])),
+    )
+
+
+@job("`bootstrap`, circular blocks of 20, median, n = 5,000", "arch", 2, 5000)
+def circular_blocks(n):
+    from arch.bootstrap import CircularBlockBootstrap
+
+    x = normal(n)
+    return Match(
+        partial(rs.bootstrap, x, "median", blocks="circular", block_length=20),
+        [partial(CircularBlockBootstrap(20, x).conf_int, np.median, RESAMPLES, "percentile")],
+        lambda ours, peer: same_interval(ours, peer[:, 0]),
+    )
+
+
+def same_statistics(ours, statistics, adjusted):
+    assert np.allclose(ours.statistic, statistics)
+    best = abs(statistics).argmax()  # Where step-down and single-step agree.
+    assert abs(ours.adjusted_pvalue[best] - adjusted[best]) < 0.1
+
+
+def one_effect(features):
+    x = normal(100, features)
+    x[:, 0] += 0.6 - x[:, 0].mean()
+    return x
+
+
+@job("`one_sample_test`, max-t, 100 × 20,000, 1,000 resamples", "MNE", 3, 20_000)
+def max_t(features):
+    from mne.stats import permutation_t_test
+
+    x = one_effect(features)
+    return Match(
+        partial(rs.one_sample_test, x, adjust="max-t", n_resamples=1000),
+        [partial(permutation_t_test, x, 1000, n_jobs=jobs, verbose=False) for jobs in (1, -1)],
+        lambda ours, peer: same_statistics(ours, *peer[:2]),
+    )
+
+
+@job(
+    "`regression_test`, t, max-t, 100 × 20,000, 3 covariates, 1,000 resamples", "nilearn", 8, 20_000
+)
+def regression(features):
+    from nilearn.mass_univariate import permuted_ols
+
+    y, x, covariates = normal(100, features), normal(100, 1), normal(100, 3)
+    y[:, :1] += 0.8 * x
+    return Match(
+        partial(
+            rs.regression_test, y, x, covariates, statistic="t", adjust="max-t", n_resamples=1000
+        ),
+        [partial(permuted_ols, x, y, covariates, n_perm=1000, n_jobs=jobs) for jobs in (1, -1)],
+        lambda ours, peer: same_statistics(ours, peer["t"][0], 10 ** -peer["logp_max_t"][0]),
+    )
+
+
+@job("`bootstrap`, mean, 1,000,000 rows in 10,000 clusters", "SciPy", 2, 1_000_000, scales=False)
+def clustered(n):
+    x, users = normal(n), np.random.default_rng(0).integers(n // 100, size=n)
+
+    def peer(**options):  # It adds up each cluster first, as a careful user would.
+        totals = np.bincount(users, x), np.bincount(users)
+        return stats.bootstrap(
+            totals, lambda s, m, axis: s.sum(axis) / m.sum(axis), paired=True, **options
+        )
+
+    return Match(
+        partial(rs.bootstrap, x, clusters=users),
+        batches(peer, n // 50),
+        lambda ours, peer: same_interval(ours, peer.confidence_interval),
+    )

@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import warnings
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -33,6 +36,14 @@ def pytest_configure(config):
 def lacking(reason):
     """A user's machine may lack a tool. CI may not."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def peer(name, config):
+    """Another library to compare with. A GPU machine need not have it."""
+    if not find_spec(name.partition(".")[0]):
+        (pytest.skip if config.getoption("--gpu") else lacking)(f"{name} is not installed")
+    with warnings.catch_warnings(action="ignore"):
+        return import_module(name)
 
 
 @dataclass

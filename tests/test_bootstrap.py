@@ -69,10 +69,10 @@ def test_studentized_ratio_uses_the_delta_method():
 
 @pytest.mark.parametrize("name", [*formulas.ESTIMATORS, *formulas.PAIRED_ESTIMATORS])
 def test_studentized_intervals_approach_the_others_in_large_samples(name):
-    x, y = np.random.default_rng(1).normal(3, 1, size=(2, 300 if name == "spearman" else 3000))
+    x, y = np.random.default_rng(1).normal(3, 1, size=(2, 150 if name == "spearman" else 3000))
     t, plain = (
         rs.bootstrap(
-            (x, y + x), name, method=method, n_resamples=200 if name == "spearman" else 2000, rng=1
+            (x, y + x), name, method=method, n_resamples=1000 if name == "spearman" else 2000, rng=1
         )
         for method in ("studentized", "percentile")
     )

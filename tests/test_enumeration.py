@@ -204,3 +204,32 @@ def test_callables_get_ties_right_too(name, x, y, spell):
 
     null = [TWO_SAMPLE[name](*pair) for pair in relabellings(x + y, [len(x), len(y)])]
     check(lambda **tail: rs.permutation_test((spell(x), spell(y)), difference, **tail), null)
+
+
+@given(counts(2, 5), st.sampled_from([written(0, 0, "f8"), written(-1, 4, "f8")]))
+def test_a_callable_that_cancels_to_zero_ties_with_itself(x, spell):
+    y = [-v for v in x]  # Equal variances, to within rounding.
+    null = [squares(a) - squares(b) for a, b in relabellings(x + y, [len(x), len(y)])]
+
+    def gap(a, b, axis):
+        return a.var(axis) - b.var(axis)
+
+    check(lambda **tail: rs.two_sample_test(spell(x), spell(y), gap, **tail), null)
+
+
+def test_rounding_is_not_evidence():
+    def gap(a, b):
+        return a.var() - b.var()
+
+    assert rs.two_sample_test([0.3] * 4 + [0.5], [0.5] * 4 + [0.3], gap).pvalue == 1
+    assert rs.paired_test([0.1 + 0.2] * 12, [0.3] * 12).pvalue == 1
+    x, y = np.float32([1, 1, 2, 2, 1]) / 10, np.float32([2, 1, 1, 1, 2]) / 10
+    widened = rs.two_sample_test(x, y, lambda a, b: float(a.mean() - b.mean()), alternative="less")
+    assert widened.pvalue == pytest.approx(186 / 252)
+
+
+@pytest.mark.parametrize("outlier", [10**4, 10**9, 10**13])
+def test_welchs_f_looks_past_an_outlier(outlier):
+    groups = [101, 98, 106], [2, -4, 9], [4, outlier]
+    null = [welch_f(*each) for each in relabellings([*itertools.chain(*groups)], [3, 3, 2])]
+    check(lambda **tail: rs.k_sample_test(*groups, **tail), null, ["upper", "less"])

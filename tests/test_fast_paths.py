@@ -56,6 +56,12 @@ class TestTests:
         samples = [sample(n, () if at == lone else features, at) for at in (0, 1)]
         run_both(rs.correlation_test, samples, name, formulas.CORRELATION[name], place)
 
+    def test_functions_of_means(self, n, features, place):
+        samples = sample(n, features, 0), sample(n + 3, features, 1)
+        run_both(
+            rs.two_sample_test, samples, np.std, lambda x, y, axis: x.std(axis) - y.std(axis), place
+        )
+
     def test_quantiles(self, n, features, place):
         def upper(x, axis):
             return np.quantile(x, 0.8, axis=axis)

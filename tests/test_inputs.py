@@ -97,6 +97,21 @@ def test_a_frame_is_one_sample_with_a_feature_per_column(library):
         rs.bootstrap(frame)
 
 
+@pytest.mark.parametrize(("dtype", "offset"), [("f2", 100), ("f4", 1e6)])
+def test_data_that_uses_all_of_a_narrow_dtype_is_taken_as_it_is(dtype, offset):
+    x, y = (np.random.default_rng(0).normal(size=(2, 200)) + np.c_[[0.2, 0]] + offset).astype(dtype)
+    assert_allclose(answers(x, y), answers(x.astype(float), y.astype(float)), rtol=1e-6)
+
+
+def test_differences_of_a_few_units_in_the_last_place_count():
+    before = 1.7e9 + np.arange(12) + 0.5
+    for name in ("t", "mean", "rank"):
+        assert rs.paired_test(before + 1e-6, before, name).pvalue == 2 / 2**12
+    assert rs.bootstrap(17 * 10**17 + np.arange(30), rng=1).standard_error == pytest.approx(
+        1.58, 0.05
+    )
+
+
 def test_any_axis_may_hold_the_observations():
     x = np.random.default_rng(0).normal(size=(12, 2, 3))
     first = rs.one_sample_test(x, np.arange(3) + np.zeros((2, 1)), **SEEDED)
@@ -201,6 +216,13 @@ REFUSALS = {
     r"Column 'id' of `data`.*text": lambda: rs.bootstrap(FRAME.assign(id="a")),
     r"complex": lambda: rs.bootstrap(X + 1j),
     r"dates": lambda: rs.bootstrap(pd.date_range("2020", periods=4)),
+    r"features of `x` and `popmean`": lambda: rs.one_sample_test(
+        FRAME, pd.Series({"b": 1, "a": 0})
+    ),
+    r"Every term must be finite": lambda: rs.bootstrap(Y, rs.from_means(np.log, np.exp)),
+    r"`x` has 1 missing": lambda: rs.one_sample_test(
+        [np.ma.masked_equal([1, x], 0) for x in range(3)]
+    ),
     r"`x` is a generator": lambda: rs.one_sample_test(v for v in X),
     r"`x` has rows of different lengths": lambda: rs.one_sample_test([[1, 2], [3]]),
     r"`x` has 0 observation": lambda: rs.one_sample_test([]),

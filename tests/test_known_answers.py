@@ -11,6 +11,7 @@ import reshuffle as rs
 CASES = json.loads((Path(__file__).parent / "data" / "cases.json").read_text())
 
 
+@pytest.mark.filterwarnings("ignore:`x` looks like a random walk")
 @pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
 def test_known_answer(case, place):
     def array(values):

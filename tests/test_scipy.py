@@ -1,5 +1,6 @@
 """Scripts written for SciPy give SciPy's answers."""
 
+import dataclasses
 import inspect
 
 import formulas
@@ -111,3 +112,15 @@ def test_a_scipy_result_can_be_continued():
     theirs = stats.bootstrap((LONG[0],), np.mean, rng=1)
     ours = rs.bootstrap((LONG[0],), np.mean, n_resamples=0, bootstrap_result=theirs)
     assert_allclose(ours.confidence_interval, theirs.confidence_interval)
+
+
+def test_unusual_spellings_that_scipy_accepts():
+    expected = rs.permutation_test((A, B[:3]), weighted).pvalue
+    for data in ({"a": A, "b": B[:3]}.values(), np.array([A, B[:3]], object)):
+        assert rs.permutation_test(data, weighted, random_state=np.random).pvalue == expected
+    kept = rs.permutation_test((A, B[:3]), lambda *x, axis: weighted(*x, axis=axis)[..., None])
+    assert kept.pvalue == [expected]
+    rows = np.uint8([0, 1]), np.uint16([2, 3])
+    assert rs.permutation_test(rows, lambda i, j: A[i].sum()).statistic == A[:2].sum()
+    result = rs.bootstrap((A,), np.mean, confidence_level=np.array(0.9))
+    assert dataclasses.asdict(result)["bootstrap_distribution"].shape == (9999,)

@@ -1,7 +1,8 @@
 """Permutation tests, the bootstrap and the jackknife, on NumPy and CuPy."""
 
-from reshuffle._backends.selection import BackendUnavailableError, available_backends, use_backend
+from reshuffle._backends.selection import available_backends, use_backend
 from reshuffle._calls.bootstrap import bootstrap
+from reshuffle._calls.compare import compare
 from reshuffle._calls.hypotheses import (
     correlation_test,
     k_sample_test,
@@ -12,28 +13,34 @@ from reshuffle._calls.hypotheses import (
 )
 from reshuffle._calls.indices import bootstrap_indices, permutation_indices
 from reshuffle._calls.jackknife import jackknife
+from reshuffle._calls.regression import regression_test
+from reshuffle._calls.series import autocorrelation_test
+from reshuffle._errors import BackendUnavailableError, ResamplingWarning
 from reshuffle._results import (
     BootstrapResult,
+    ComparisonResult,
     ConfidenceInterval,
     JackknifeResult,
     PermutationTestResult,
 )
 from reshuffle._statistics.means import from_means
 from reshuffle._statistics.quantiles import quantile
-from reshuffle._warnings import ResamplingWarning
 
 __version__ = "0.1.0"
 
 __all__ = [
     "BackendUnavailableError",
     "BootstrapResult",
+    "ComparisonResult",
     "ConfidenceInterval",
     "JackknifeResult",
     "PermutationTestResult",
     "ResamplingWarning",
+    "autocorrelation_test",
     "available_backends",
     "bootstrap",
     "bootstrap_indices",
+    "compare",
     "correlation_test",
     "from_means",
     "jackknife",
@@ -43,6 +50,7 @@ __all__ = [
     "permutation_indices",
     "permutation_test",
     "quantile",
+    "regression_test",
     "two_sample_test",
     "use_backend",
 ]

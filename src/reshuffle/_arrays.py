@@ -104,9 +104,8 @@ def widened(x: Array, features: int) -> Array:
 def pooled(samples: Sequence[Array]) -> Array:
     """Samples end to end, in a dtype that holds them all."""
     xp = namespace(samples[0])
-    if len({x.dtype for x in samples}) > 1 and not all(
-        xp.isdtype(x.dtype, "signed integer") for x in samples
-    ):
+    dtypes = {x.dtype for x in samples}
+    if len(dtypes) > 1 and not all(xp.isdtype(x, "integral") and x != xp.uint64 for x in dtypes):
         samples = [as_float(x) for x in samples]
     features = max(x.shape[0] for x in samples)
     return xp.concat([widened(x, features) for x in samples], axis=-1)

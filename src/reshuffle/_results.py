@@ -33,13 +33,25 @@ class Deferred:
         return operator.getitem, ((self.get(),), 0)
 
 
-def _kept(distribution: Array | None, name: str, seed: int) -> Array:
-    if distribution is None:
-        raise AttributeError(
-            f"`{name}` was not kept: it was too large, or keep_distribution was False. To get "
-            f"it, repeat the call with keep_distribution=True and rng={seed}."
-        )
-    return distribution.get() if isinstance(distribution, Deferred) else distribution
+class _Distribution:
+    """A field that may be `Deferred`, or may not have been kept."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __set__(self, result: Any, value: Array) -> None:
+        vars(result)[self._name] = value
+
+    def __get__(self, result: Any, owner: type | None = None) -> Array:
+        if result is None:
+            return self
+        value = vars(result)[self._name]
+        if value is None:
+            raise AttributeError(
+                f"`{self._name}` was not kept: it was too large, or keep_distribution was False. "
+                f"To get it, repeat the call with keep_distribution=True and rng={result.seed}."
+            )
+        return value.get() if isinstance(value, Deferred) else value
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,11 +91,7 @@ class PermutationTestResult:
     n_resamples: int
     seed: int
     backend: str
-    _distribution: Array | None = field(repr=False)
-
-    @property
-    def null_distribution(self) -> Array:
-        return _kept(self._distribution, "null_distribution", self.seed)
+    null_distribution: Array = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +110,8 @@ class BootstrapResult:
         The statistic on each resample, with resamples on the last axis.
     method, confidence_level
         How the interval was made.
+    block_length
+        The length, or mean length, of the blocks. None without `blocks`.
     n_resamples
         How many resamples were used, with those of any `bootstrap_result`.
     seed
@@ -116,14 +126,11 @@ class BootstrapResult:
     bias: Array
     method: str
     confidence_level: float
+    block_length: float | None
     n_resamples: int
     seed: int
     backend: str
-    _distribution: Array | None = field(repr=False)
-
-    @property
-    def bootstrap_distribution(self) -> Array:
-        return _kept(self._distribution, "bootstrap_distribution", self.seed)
+    bootstrap_distribution: Array = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +144,9 @@ class JackknifeResult:
     bias, standard_error
         Quenouille's and Tukey's estimates.
     jackknife_distribution
-        The statistic without each observation in turn, on the last axis, sample after sample.
+        The statistic without each row, cluster or block in turn, on the last axis.
+    block_length
+        The length of the blocks. None without `blocks`.
     backend
         Where the work ran.
     """
@@ -145,5 +154,32 @@ class JackknifeResult:
     estimate: Array
     bias: Array
     standard_error: Array
+    block_length: float | None
     backend: str
     jackknife_distribution: Array = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class ComparisonResult(BootstrapResult):
+    """The result of `compare`: a bootstrap of the difference, and a test of it.
+
+    Attributes
+    ----------
+    group, baseline
+        The labels of the two groups. The estimate is `group` minus `baseline`.
+    relative
+        Whether that difference is divided by the baseline's value.
+    pvalue, adjusted_pvalue
+        For the hypothesis of no difference. The second is None without `adjust`.
+    """
+
+    group: Any
+    baseline: Any
+    relative: bool
+    pvalue: Array
+    adjusted_pvalue: Array | None
+
+
+# Set after the classes are made, or each would become its field's default.
+PermutationTestResult.null_distribution = _Distribution("null_distribution")
+BootstrapResult.bootstrap_distribution = _Distribution("bootstrap_distribution")

@@ -99,8 +99,8 @@ class Backend(ABC):
     def positions(self, weights: Array, order: Array, targets: Array) -> Array:
         """Where the running total of the weights, taken in `order`, first passes each target.
 
-        weights (resamples, n), order (features, n) and ascending targets (k, resamples or 1)
-        give (k, features, resamples).
+        weights (resamples, n), order (features, n) and targets (k, resamples or 1) give
+        (k, features, resamples). Ascending targets need only one walk.
         """
         xp = self.xp
         reached = running_total(self.take(weights, order))
@@ -130,14 +130,18 @@ class Backend(ABC):
         misses = [xp.count_nonzero(scores < low, axis=-1), xp.count_nonzero(scores > high, axis=-1)]
         return scores.shape[-1] - xp.astype(xp.stack(misses), xp.int64)
 
-    def maximum_counts(self, scores: Array, sign: int, order: Array, bars: Array) -> Array:
+    def maximum_counts(
+        self, scores: Array, sign: int, order: Array, bars: Array
+    ) -> tuple[Array, Array]:
         """For each j, in how many resamples a feature in order[: j + 1] reaches bars[j].
 
         Scores are multiplied by `sign`, or made positive if it is 0. NaN reaches any bar.
+        Each resample's maximum over all of `order` is returned too.
         """
         xp = self.xp
         ordered = signed(xp.take(scores, order, axis=0), sign)
-        return xp.count_nonzero(running_maximum(ordered.T) >= bars, axis=0)
+        running = running_maximum(ordered.T)
+        return xp.count_nonzero(running >= bars, axis=0), running[:, -1]
 
     def segment_sums(self, x: Array, segments: Any) -> Array:
         xp = self.xp

@@ -60,3 +60,13 @@ class Segments:
         sizes = self.sizes[segments]
         jumps = self.bounds[segments] - (np.cumsum(sizes) - sizes)
         return self.order[np.repeat(jumps, sizes) + np.arange(sizes.sum())]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _table(self) -> Array:
+        return self.backend.as_indices(self.backend.asarray(self.order.reshape(self.count, -1)))
+
+    def rows_of_equal(self, segments: Array) -> Array:
+        """As `rows_of`, for a matrix on the backend, if all segments have one size."""
+        xp = self.backend.xp
+        rows = xp.take(self._table, xp.reshape(segments, (-1,)), axis=0)
+        return xp.reshape(rows, (segments.shape[0], -1))

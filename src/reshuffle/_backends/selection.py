@@ -16,6 +16,7 @@ from reshuffle._backends.base import Backend
 from reshuffle._backends.cpu import CPU
 from reshuffle._backends.cuda import CudaBackend
 from reshuffle._backends.portable import PortableBackend
+from reshuffle._errors import BackendUnavailableError
 
 NAMES = ("numpy", "cupy", "auto")
 # Values × resamples from which "auto" goes to the GPU: about 50 ms of work on two cores.
@@ -24,10 +25,6 @@ LEAST_GPU_WORK = 2e8
 DLPACK_CPU, DLPACK_CUDA = 1, 2
 
 _chosen: ContextVar[str | None] = ContextVar("reshuffle_backend", default=None)
-
-
-class BackendUnavailableError(RuntimeError):
-    """The backend that was asked for can't run here."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +119,11 @@ def _cuda(device_id: int | None = None) -> Backend:
     return CudaBackend(xp, cupy.cuda.Device(device_id))
 
 
+def is_device_array(x: Any) -> bool:
+    """Whether x is an array of a library other than NumPy."""
+    return hasattr(x, "__dlpack__") and hasattr(x, "device") and not isinstance(x, np.ndarray)
+
+
 def _home(x: Array) -> Backend:
     """The backend that can use x where it is."""
     if x is None or isinstance(x, np.ndarray):
@@ -133,6 +135,14 @@ def _home(x: Array) -> Backend:
         if kind in (DLPACK_CPU, DLPACK_CUDA):
             return CPU if kind == DLPACK_CPU else _cuda(device_id)
     return PortableBackend(compat.array_namespace(x), compat.device(x))
+
+
+def on_host(x: Any) -> Any:
+    """Labels or a design matrix, which plans are made from, off whatever device they are on."""
+    if not is_device_array(x):
+        return x
+    home = _home(x)
+    return home.to_host(Placement(home, home, "").arrive(x))
 
 
 def _moved(x: Array, source: Backend, target: Backend) -> Array:
@@ -169,7 +179,7 @@ class Placement:
         """What a callable returned: an array, a number, or a sequence of either."""
         if isinstance(value, tuple | list) and (self.backend is not CPU or self.guest):
             return self.backend.xp.stack([self.receive(item) for item in value])
-        if isinstance(value, np.ndarray | np.generic) or not compat.is_array_api_obj(value):
+        if not is_device_array(value):
             return self.backend.asarray(value)
         return self.arrive(value)
 

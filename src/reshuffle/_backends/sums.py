@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from reshuffle._arrays import Array, running_total, widened
+from reshuffle._arrays import Array, running_total, total, widened
 from reshuffle._backends.base import Cost
 from reshuffle._backends.cpu import CPU
 from reshuffle._backends.resampler import MOST_ADDED_FEATURES, Batch, Resampler
@@ -20,10 +20,12 @@ class Sums(NamedTuple):
     cost: Cost
 
 
-def _layout(source: Resampler) -> tuple[int, int, int]:
+def _layout(source: Resampler, every_group: bool = False) -> tuple[int, int, int]:
     """The groups to add up, and the weights of a set bit and a clear one."""
-    groups = source.plan.groups - 1 if isinstance(source.plan, Relabelling) else 1
-    return (1, -1, 1) if isinstance(source.plan, SignFlips) else (groups, 1, 0)
+    plan = source.plan
+    if isinstance(plan, Relabelling):
+        return plan.groups - (not every_group), 1, 0
+    return (1, -1, 1) if isinstance(plan, SignFlips) else (1, 1, 0)
 
 
 def _cast(source: Resampler, x: Array) -> Array:
@@ -31,14 +33,14 @@ def _cast(source: Resampler, x: Array) -> Array:
     return xp.astype(x, getattr(xp, source.dtype), copy=False)
 
 
-def _weights(source: Resampler, batch: Batch) -> Array:
+def _weights(source: Resampler, batch: Batch, layout: tuple[int, int, int]) -> Array:
     """(groups · resamples, n), for terms to be multiplied by."""
 
     def make() -> Array:
-        weights = source.draw_weights(batch, *_layout(source)).reshape(-1, source.plan.n)
+        weights = source.draw_weights(batch, *layout).reshape(-1, source.plan.n)
         return source.backend.asarray(weights.astype(source.dtype))
 
-    return batch.once("weights", make)
+    return batch.once(layout, make)
 
 
 def _product_cost(n: int, columns: int, matrices: int) -> Cost:
@@ -46,25 +48,27 @@ def _product_cost(n: int, columns: int, matrices: int) -> Cost:
     return Cost(matrices * (12.0 * n + 32 * columns), nanoseconds, PRODUCT_ROWS, uses_blas=True)
 
 
-def sums_of(source: Resampler, terms: Sequence[Array]) -> Sums:
+def sums_of(source: Resampler, terms: Sequence[Array], *, every_group: bool = False) -> Sums:
     """Each (features, n) term's sum in each resample, as (features, groups, resamples).
 
-    Sign flips give the signed sum, and a relabelling every group's sum but the last.
+    Sign flips give the signed sum, and a relabelling leaves out the last group unless
+    `every_group` is set.
     """
+    layout = _layout(source, every_group)
     if not source.multiplies(terms[0]):
-        return _added(source, terms)
-    xp, features, groups = source.backend.xp, terms[0].shape[0], _layout(source)[0]
+        return _added(source, terms, layout)
+    xp, features, groups = source.backend.xp, terms[0].shape[0], layout[0]
     terms = [_cast(source, term) for term in terms]
 
     def read(batch: Batch) -> list[Array]:
-        weights = _weights(source, batch).T
+        weights = _weights(source, batch, layout).T
         return [xp.reshape(term @ weights, (features, groups, -1)) for term in terms]
 
     return Sums(read, _product_cost(source.plan.n, features * len(terms), groups))
 
 
-def _added(source: Resampler, terms: Sequence[Array]) -> Sums:
-    drawer, plan, n, (groups, on, off) = source.drawer, source.plan, source.plan.n, _layout(source)
+def _added(source: Resampler, terms: Sequence[Array], layout: tuple[int, int, int]) -> Sums:
+    drawer, plan, n, (groups, on, off) = source.drawer, source.plan, source.plan.n, layout
     features, columns = terms[0].shape[0], terms[0].shape[0] * len(terms)
     stacked = drawer.xp.concat(terms) if len(terms) > 1 else terms[0]
     if isinstance(plan, Blocks):
@@ -110,11 +114,34 @@ def _destinations(source: Resampler, batch: Batch) -> Array:
     return batch.once("destinations", make)
 
 
+def _two_group_products(
+    source: Resampler, plan: Relabelling, fixed: Sequence[Array], moving: Sequence[Array]
+) -> Sums:
+    """A row meets one of its stratum's two values, so only the first group's sum is needed."""
+    xp, sizes = source.backend.xp, plan.sizes.sum(axis=1)
+    ends = [
+        source.backend.asarray(x.repeat(sizes)) for x in (plan.bounds[:-1], plan.bounds[1:] - 1)
+    ]
+    each = [
+        (a, *(xp.take(b, x, axis=-1) for x in ends)) for a, b in zip(fixed, moving, strict=True)
+    ]
+    sums = sums_of(source, [a * (first - second) for a, first, second in each])
+    rests = [total(a * second) for a, _, second in each]
+
+    def read(batch: Batch) -> list[Array]:
+        return [x[:, 0, :] + rest for x, rest in zip(sums.read(batch), rests, strict=True)]
+
+    return Sums(read, sums.cost)
+
+
 def products_of(source: Resampler, fixed: Sequence[Array], moving: Sequence[Array]) -> Sums:
     """Σ fixed · rearranged moving, for each pair of terms, as (features, resamples).
 
-    `moving` is shuffled, relabelled or has its signs flipped, as the plan says.
+    `moving` is shuffled, relabelled or has its signs flipped, as the plan says. If it is
+    relabelled, it must be constant within each stratum's group.
     """
+    if isinstance(source.plan, Relabelling) and source.plan.groups == 2:
+        return _two_group_products(source, source.plan, fixed, moving)
     backend, xp, n = source.backend, source.backend.xp, source.plan.n
     features, flips = fixed[0].shape[0], isinstance(source.plan, SignFlips)
     if moving[0].shape[0] == 1 and source.multiplies(fixed[0]):
@@ -123,7 +150,7 @@ def products_of(source: Resampler, fixed: Sequence[Array], moving: Sequence[Arra
 
         def moved(batch: Batch, term: Array) -> Array:
             if flips:
-                return (_weights(source, batch) * term).T
+                return (_weights(source, batch, _layout(source)) * term).T
             return backend.take(term, _destinations(source, batch))[0, ...].T
 
         def multiply(batch: Batch) -> list[Array]:

@@ -1,30 +1,44 @@
 """What the bootstrap and the jackknife share: from `data` and `statistic` to `Replicates`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from reshuffle._arrays import Array
-from reshuffle._backends.resampler import Resampler
-from reshuffle._calls.replicates import FastReplicates, Part, PlainReplicates, Replicates
+from reshuffle._calls.replicates import Part, Replicates
+from reshuffle._calls.replicates_contrast import Cell, Contrast
+from reshuffle._calls.replicates_named import NamedReplicates
+from reshuffle._calls.replicates_plain import PlainReplicates
+from reshuffle._calls.schemes import Blocking, Schemes
 from reshuffle._calls.scoring import require_defined
 from reshuffle._engine import Engine
-from reshuffle._inputs.missing import Piece
+from reshuffle._inference.block_length import automatic_block_length
+from reshuffle._inputs.missing import Piece, split
 from reshuffle._inputs.options import Options, choice, flag
-from reshuffle._inputs.samples import Samples, clean_samples, named_samples
-from reshuffle._plans import Draws, Replacement, bounds_of, key_of
+from reshuffle._inputs.samples import Samples, clean_samples
+from reshuffle._plans import Integers
 from reshuffle._statistics.callables import Plain
 from reshuffle._statistics.catalogue import ESTIMATORS, recognise
-from reshuffle._statistics.estimator import Named
+from reshuffle._statistics.estimator import Named, Scheme
 from reshuffle._statistics.quantiles import Quantile
+from reshuffle._statistics.rounding import standardise
 
-# Features go through in blocks of about this many values, of data or of distribution.
-BLOCK_VALUES = 2**22
+# Features go through in tiles of about this many values, of data or of distribution.
+TILE_VALUES = 2**22
+
+# From a tile's arrays, and the shape of its features, to its replicates.
+Build: TypeAlias = Callable[[Sequence[Array], tuple[int, ...]], Replicates]
 
 
-def _fit_to_samples(statistic: Named, count: int, paired: bool) -> Named:
+def estimator_of(statistic: Any) -> Named | None:
+    if callable(statistic):
+        return recognise(statistic)
+    return ESTIMATORS[choice(statistic, "statistic", ESTIMATORS)]
+
+
+def _check_count(statistic: Named, count: int) -> None:
     if statistic.columns > 1 and count != statistic.columns:
         raise ValueError(
             f"This statistic takes {statistic.columns} paired columns, as in data=(x, y); `data` "
@@ -35,74 +49,138 @@ def _fit_to_samples(statistic: Named, count: int, paired: bool) -> Named:
             f"This statistic takes one sample, or two to subtract; `data` has {count}. A list of "
             "rows is a list of samples: for one sample with many features, write (data,)."
         )
-    return statistic.difference() if paired and count > statistic.columns else statistic
 
 
 @dataclass(frozen=True)
 class Estimation:
     samples: Samples
+    pieces: list[Piece]
     options: Options
     engine: Engine
     named: Named | None
     function: Callable[..., Any]
+    blocking: Blocking | None
 
     @staticmethod
     def of(
-        data: Any, statistic: Any, options: Options, paired: bool, resamples: int
-    ) -> "Estimation":
-        given = named_samples(data)
-        if not callable(statistic):
-            statistic = ESTIMATORS[choice(statistic, "statistic", ESTIMATORS)]
-        named = recognise(statistic)
+        given: Mapping[str, Any], statistic: Any, options: Options, *, paired: bool, resamples: int,
+        blocking: Blocking | None = None, same_rows: bool = False,
+    ) -> "Estimation":  # fmt: skip
+        named = estimator_of(statistic)
         paired = bool(flag(paired, "paired") or (named and named.columns > 1))
         if named:
-            statistic = named = _fit_to_samples(named, len(given), paired)
+            _check_count(named, len(given))
+            if paired and len(given) > named.columns:
+                named = named.of_pairs() or named
         samples = clean_samples(
             given, options, paired=paired, resamples=resamples, named=bool(named)
         )
-        if isinstance(named, Quantile) and samples.features > 1:
-            # Features must share their rows, or their joint distribution would be wrong.
+        if isinstance(named, Quantile) and (samples.features > 1 or (paired and len(given) > 1)):
+            # Columns must share their rows, or their joint distribution would be wrong.
             named = replace(named, may_skip_rows=False)
+        if blocking and samples.labels.given:
+            raise ValueError(
+                "`blocks` can't go with `strata` or `clusters`. For many short series, make each "
+                "a cluster; for a few long ones, pass each as a sample."
+            )
         engine = Engine(samples.placement.backend, options.batch, options.workers)
-        return Estimation(samples, options, engine, named, statistic)
+        with samples.placement.active():
+            pieces = split(samples, series=blocking is not None, same_rows=same_rows)
+            job = Estimation(samples, pieces, options, engine, named, statistic, blocking)
+            if blocking and blocking.length is None:
+                job = replace(job, blocking=blocking.with_length(job._block_length(blocking.kind)))
+        return job
 
-    def without_fast_path(self) -> "Estimation":
-        return replace(self, named=None, options=replace(self.options, vectorized=True))
+    @property
+    def block_length(self) -> float | None:
+        return self.blocking.length if self.blocking else None
 
-    def _sources(self, arrays: Sequence[Array], seed: int) -> list[Resampler]:
-        leads = arrays[:1] if self.samples.paired else arrays
-        plans = [Replacement(bounds_of([x.shape[-1]])) for x in leads]
+    def schemes(self, seed: int) -> Schemes:
+        return Schemes(self.engine.backend, seed, self.options.dtype)
+
+    def _tiles(self, piece: Piece, resamples: int) -> list[slice]:
+        width = max(TILE_VALUES // max(sum(x.shape[-1] for x in piece.arrays), resamples), 1)
         return [
-            Resampler(self.engine.backend, Draws(plan, key_of(seed, at)), self.options.dtype)
-            for at, plan in enumerate(plans)
+            slice(at, min(at + width, piece.features)) for at in range(0, piece.features, width)
         ]
 
-    def _parts(self, arrays: Sequence[Array], sources: Sequence[Resampler]) -> list[Part]:
-        if self.samples.paired:
-            return [Part(arrays, sources[0])]
-        return [Part([x], source) for x, source in zip(arrays, sources, strict=True)]
-
-    def blocks(
-        self, piece: Piece, seed: int, resamples: int
-    ) -> Iterator[tuple[tuple[int, ...], slice, Replicates]]:
-        """The statistic's shape, and for each block of features, where it goes and its values."""
-        sources, xp = self._sources(piece.arrays, seed), self.engine.backend.xp
+    def _influence_series(self, arrays: Sequence[Array]) -> Iterator[Array]:
+        """What the statistic is nearly a mean of; for a callable, the likely candidates."""
         if self.named is None:
-            plain = Plain(
-                self.function, self.options.vectorized, piece.arrays, piece.shape,
-                self.samples.placement, resamples_first=False,
-            )  # fmt: skip
-            require_defined(plain.observed, plain.shape, xp)
-            replicates = PlainReplicates(plain, self._parts(piece.arrays, sources), self.engine)
-            yield plain.shape, slice(0, plain.observed.shape[0]), replicates
+            for x in arrays:
+                z = standardise(x).z
+                yield from (z, z * z)
+        else:
+            for columns in [arrays] if self.named.columns > 1 else [[x] for x in arrays]:
+                scheme = self.schemes(0).of_units(columns[0].shape[-1], 0)
+                yield self.named.prepare(columns, scheme).leave_one_out()
+
+    def _block_length(self, kind: str) -> float:
+        with np.errstate(all="ignore"):
+            return max(
+                automatic_block_length(standardise(series).z, stationary=kind == "stationary")
+                for piece in self.pieces
+                for tile in self._tiles(piece, 1)
+                for series in self._influence_series(piece.tile(tile))
+            )
+
+    def of_parts(self, parts: Sequence[Part], shape: tuple[int, ...]) -> Replicates:
+        """The statistic itself. A named one takes a single part."""
+
+        def plain(function: Callable[..., Any], vectorized: bool | None, lend: bool) -> Replicates:
+            columns = [x for part in parts for x in part.columns]
+            placement = (
+                self.samples.placement if lend else replace(self.samples.placement, guest=None)
+            )
+            called = Plain(function, vectorized, columns, shape, placement, resamples_first=False)
+            return PlainReplicates(called, parts, self.engine)
+
+        if (named := self.named) is None:
+            return plain(self.function, self.options.vectorized, True)
+        with np.errstate(all="ignore"):
+            return NamedReplicates(named, parts[0], lambda: plain(named, True, False))
+
+    def builder(self, piece: Piece, seed: int) -> Build:
+        schemes, backend, paired = self.schemes(seed), self.engine.backend, self.samples.paired
+        layouts: list[tuple[Scheme, Integers | None]] = []
+        for at, x in enumerate(piece.arrays[:1] if paired else piece.arrays):
+            strata, clusters = (codes[at] if codes else None for codes in piece.labels)
+            if self.blocking:
+                layouts.append((schemes.of_series(x.shape[-1], self.blocking, at), None))
+            else:
+                layouts.append(schemes.of_rows(x.shape[-1], strata, clusters, at))
+
+        def build(arrays: Sequence[Array], shape: tuple[int, ...]) -> Replicates:
+            parts = []
+            for columns, (scheme, order) in zip(
+                [arrays] if paired else [[x] for x in arrays], layouts, strict=True
+            ):
+                if order is not None:
+                    columns = [backend.xp.take(x, backend.asarray(order), axis=-1) for x in columns]
+                parts.append(Part(columns, scheme))
+            if self.named is None or self.named.columns == len(arrays):
+                return self.of_parts(parts, shape)
+            halves = [Part([x], part.scheme) for part in parts for x in part.columns]
+            return Contrast([
+                Cell(self.of_parts([half], shape), side, stream=0 if paired else side)
+                for side, half in enumerate(halves)
+            ])  # fmt: skip
+
+        return build
+
+    def tiles(
+        self, piece: Piece, build: Build, resamples: int
+    ) -> Iterator[tuple[tuple[int, ...], slice, Replicates]]:
+        """The statistic's shape, and for each tile of features, where it goes and its values."""
+        xp = self.engine.backend.xp
+        if self.named is None:  # A callable may mix its features, so it gets them all.
+            replicates = build(piece.arrays, piece.shape)
+            assert replicates.shape is not None
+            require_defined(replicates.estimate, replicates.shape, xp)
+            yield replicates.shape, slice(0, replicates.estimate.shape[0]), replicates
             return
-        n = sum(x.shape[-1] for x in piece.arrays)
-        width = max(BLOCK_VALUES // max(n, resamples), 1)
-        for start in range(0, piece.features, width):
-            block = slice(start, min(start + width, piece.features))
+        for tile in self._tiles(piece, resamples):
             with np.errstate(all="ignore"):
-                fast = FastReplicates(
-                    self.named, self._parts(piece.tile(block), sources), self.engine
-                )
-            require_defined(fast.estimate, piece.shape, xp, start)
-            yield piece.shape, block, fast
+                replicates = build(piece.tile(tile), (tile.stop - tile.start,))
+            require_defined(replicates.estimate, piece.shape, xp, tile.start)
+            yield piece.shape, tile, replicates

@@ -1,77 +1,56 @@
 """The tests that users call."""
 
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypeAlias, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from array_api_compat import array_namespace
 
-from reshuffle._arrays import Array, array_like
-from reshuffle._calls import designs
+from reshuffle._arrays import Array
+from reshuffle._calls import setups_groups, setups_paired
 from reshuffle._calls.keywords import parse, takes
-from reshuffle._calls.run_test import Hypothesis, run_test
-from reshuffle._inputs.convert import as_numbers
+from reshuffle._calls.run_test import run_test
+from reshuffle._calls.setups import Chosen, Hypothesis, Statistic
+from reshuffle._inputs.convert import as_numbers, check_same_index, is_frame
 from reshuffle._inputs.options import Seed, TestKeywords, TestOptions, choice, either_rng
 from reshuffle._inputs.samples import named_samples
 from reshuffle._results import PermutationTestResult
-from reshuffle._statistics import groups, pairs, signs
-from reshuffle._statistics.catalogue import ESTIMATORS, recognise
-from reshuffle._statistics.quantiles import Quantile
-from reshuffle._statistics.scorer import TestStatistic
+from reshuffle._statistics import k_samples, pairs, signs, two_samples
 from reshuffle._statistics.signatures import positional_count
-
-Statistic: TypeAlias = str | Callable[..., Any]
-
-
-def _hypothesis(
-    design: designs.Design, statistic: Statistic, table: Mapping[str, TestStatistic]
-) -> Hypothesis:
-    """Names, and callables that mean the same as one, get the fast path."""
-    if not callable(statistic):
-        return Hypothesis(design, table[choice(statistic, "statistic", table)])
-    known = recognise(statistic) if "mean" in table else None
-    if known is ESTIMATORS["mean"]:
-        return Hypothesis(design, table["mean"])
-    if isinstance(known, Quantile):
-        return Hypothesis(design, partial(table["median"], q=known.q))  # type: ignore[call-arg]
-    if known and known.columns == 1 and design is designs.RELABELLING:
-        return Hypothesis(design, function=known.difference())
-    return Hypothesis(design, function=statistic)
 
 
 def _one_sample(statistic: Statistic, popmean: Array = None) -> Hypothesis:
-    def adapt(samples: Sequence[Array]) -> Sequence[Array]:
-        if len(samples) == 2:
-            return samples
-        return [samples[0], None if popmean is None else array_like(samples[0], [[popmean]])]
-
-    return replace(_hypothesis(designs.SIGN_FLIPS, statistic, signs.STATISTICS), adapt=adapt)
+    chosen = Chosen.of(statistic, signs.STATISTICS)
+    return Hypothesis(partial(setups_paired.sign_flips, chosen, popmean), True, chosen.function)
 
 
 def _paired(statistic: Statistic) -> Hypothesis:
-    if callable(statistic):
-        known = recognise(statistic)
-        if (known.columns if known else positional_count(statistic)) == 2:
-            return Hypothesis(designs.PAIR_SWAPS, function=statistic)
+    _, _, function, known = Chosen.of(statistic, signs.STATISTICS)
+    if function and (known.columns if known else positional_count(function)) == 2:
+        return Hypothesis(setups_paired.within_rows, True, function)
     return _one_sample(statistic)
 
 
 def _two_sample(statistic: Statistic, options: TestOptions) -> Hypothesis:
-    table = groups.TWO_SAMPLE | {"ks": partial(groups.ks, alternative=options.alternative)}
-    return _hypothesis(designs.RELABELLING, statistic, table)
+    chosen = Chosen.of(statistic, two_samples.STATISTICS)
+    if chosen.known and chosen.known.columns == 1:
+        chosen = chosen._replace(function=chosen.known.first_minus_second)
+    else:
+        chosen = chosen._replace(known=None)
+    setup = partial(setups_groups.independent, chosen, False, options.alternative)
+    return Hypothesis(setup, False, chosen.function)
 
 
 def _k_sample(statistic: Statistic) -> Hypothesis:
-    return replace(_hypothesis(designs.RELABELLING, statistic, groups.K_SAMPLE), one_tail=True)
+    chosen = Chosen.of(statistic, k_samples.STATISTICS)
+    setup = partial(setups_groups.independent, chosen, True, "greater")
+    return Hypothesis(setup, False, chosen.function, one_tail=True)
 
 
 def _correlation(statistic: Statistic) -> Hypothesis:
-    test = _hypothesis(designs.PAIRINGS, statistic, pairs.STATISTICS)
-    if test.function:
-        return test
-    return replace(test, adapt=lambda xy: xy[::-1] if designs.shuffles_first(xy) else xy)
+    chosen = Chosen.of(statistic, pairs.STATISTICS)
+    return Hypothesis(partial(setups_paired.pairings, chosen), True, chosen.function)
 
 
 def _beside_each_observation(popmean: Array, x: Array, axis: int) -> Array:
@@ -126,6 +105,10 @@ def one_sample_test(
     if isinstance(centre, np.ndarray) and centre.size == 1:
         return run_test({"`x`": x}, _one_sample(statistic, centre.flat[0] or None), options)
     values = as_numbers(x, "`x`")
+    if is_frame(x):
+        check_same_index(
+            [("The features of `x`", x, 1 - options.axis % 2), ("`popmean`", popmean, -1)]
+        )
     if centre.ndim == 0:
         centre = xp.reshape(centre, (1,) * values.ndim)
     given = {"`x`": x, "`popmean`": _beside_each_observation(centre, values, options.axis)}
@@ -269,15 +252,11 @@ def _as_scipy_does(kind: str, count: int, statistic: Statistic, options: TestOpt
         return _two_sample(statistic, options)
     if kind == "samples" and count == 1:
         return _one_sample(statistic)
-    if callable(statistic):
-        by_kind = {
-            "independent": designs.RELABELLING,
-            "samples": designs.PAIR_SWAPS if count == 2 else designs.ROW_SHUFFLES,
-            "pairings": designs.SAMPLE_SHUFFLES,
-        }
-        return Hypothesis(by_kind[kind], function=statistic)
     if kind == "independent":
-        return _k_sample(statistic)
+        return replace(_k_sample(statistic), one_tail=not callable(statistic))
+    if callable(statistic):
+        setup = setups_paired.within_rows if kind == "samples" else setups_paired.each_sample
+        return Hypothesis(setup, True, statistic)
     if count != 2:
         raise ValueError(
             f"With permutation_type={kind!r} and {count} sample(s), `statistic` must be a callable."

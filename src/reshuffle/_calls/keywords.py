@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from reshuffle._inputs.options import Options
@@ -21,6 +21,20 @@ DOCS = {
         '{"double", "absolute"}',
         "Twice the smaller tail, or the chance of being as far from the null value, which is 0 "
         "for a callable.",
+    ),
+    "adjust": (
+        '{"max-t", "single-step", "holm", "bonferroni", "fdr"}, optional',
+        'How to correct for testing many features, into `adjusted_pvalue`. "max-t" is step-down.',
+    ),
+    "strata": (
+        "array_like, optional",
+        "A label for each observation; resampling stays within each label. Independent samples "
+        "take one array each.",
+    ),
+    "clusters": (
+        "array_like, optional",
+        "A label for each observation; those that share one move together. Independent samples "
+        "take one array each, and a label means the same cluster in all of them.",
     ),
     "rng": ("int or numpy.random.Generator, optional", "The result's `seed` repeats any call."),
     "vectorized": (
@@ -55,14 +69,18 @@ DOCS = {
 }
 
 
-def takes(options: type[Options]) -> Callable[[Call], Call]:
+def takes(options: type[Options], without: Collection[str] = ()) -> Callable[[Call], Call]:
     """Mark a call whose **keywords are the fields of `options`."""
 
     def decorate(call: Call) -> Call:
         signature = inspect.signature(call)
         own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         defaults = {field.name: field.default for field in dataclasses.fields(options)}
-        names = [name for name in DOCS if name in defaults and name not in signature.parameters]
+        names = [
+            name
+            for name in DOCS
+            if name in defaults and name not in (*signature.parameters, *without)
+        ]
         shared = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name])
             for name in names

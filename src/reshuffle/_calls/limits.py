@@ -8,6 +8,8 @@ MOST_JACKKNIFED_BY_CALLABLE = 200_000
 # Distributions are kept up to the first size by default, and up to the second on request.
 KEPT_VALUES = 2**25
 MOST_RESULT_VALUES = 2**32
+# A wide, adjusted test is run for its p-values, and keeping the rest would double its time.
+KEPT_WHEN_ADJUSTED = 2**20
 
 
 def refuse_past(count: float, limit: int, what: str, remedy: str) -> None:
@@ -15,8 +17,8 @@ def refuse_past(count: float, limit: int, what: str, remedy: str) -> None:
         raise ValueError(f"{what} is {count:,}, past the limit of {limit:,}. {remedy}")
 
 
-def keeps_distribution(wanted: bool | None, values: int) -> bool:
+def keeps_distribution(wanted: bool | None, values: int, *, adjusted: bool = False) -> bool:
     if wanted:
         remedy = "Use fewer resamples or features, or leave keep_distribution unset."
         refuse_past(values, MOST_RESULT_VALUES, "The size of the distribution", remedy)
-    return values <= KEPT_VALUES if wanted is None else wanted
+    return values <= (KEPT_WHEN_ADJUSTED if adjusted else KEPT_VALUES) if wanted is None else wanted

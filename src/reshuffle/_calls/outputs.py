@@ -1,13 +1,36 @@
 """Puts per-piece (outputs · features, k) arrays into the caller's shape, library and device."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from reshuffle._arrays import Array
-from reshuffle._inputs.missing import Piece
+from reshuffle._errors import DesignError
+from reshuffle._inputs.missing import Piece, warn_of_lost_features
 from reshuffle._inputs.samples import Samples
+
+Done = TypeVar("Done")
+
+
+def each_usable(
+    pieces: Sequence[Piece], work: Callable[[Piece], Done]
+) -> tuple[list[Piece], list[Done]]:
+    """Work on each piece. One whose missing values break the design must not sink the others."""
+    usable, done, errors = [], [], []
+    for piece in pieces:
+        try:
+            done.append(work(piece))
+            usable.append(piece)
+        except DesignError as error:
+            errors.append(error)
+    if not usable:
+        raise errors[0]
+    if errors:
+        lost = sum(piece.features for piece in pieces) - sum(piece.features for piece in usable)
+        warn_of_lost_features(lost, str(errors[0]))
+    return usable, done
 
 
 class Outputs:
@@ -25,7 +48,7 @@ class Outputs:
         self.shape = (*shape[:-1], *samples.shape) if self._positions else shape
         self.size = math.prod(self.shape)
 
-    def _joined(self, parts: Sequence[Array]) -> Array:
+    def joined(self, parts: Sequence[Array]) -> Array:
         """NaN fills in for features that no piece has, and for resamples that one lacks."""
         if not self._positions:
             return parts[0]
@@ -44,9 +67,9 @@ class Outputs:
 
     def values(self, parts: Sequence[Array]) -> Array:
         xp = self.placement.backend.xp
-        return self.placement.depart(xp.reshape(self._joined(parts), self.shape))
+        return self.placement.depart(xp.reshape(self.joined(parts), self.shape))
 
     def distribution(self, parts: Sequence[Array], *, resamples_first: bool = False) -> Array:
         xp = self.placement.backend.xp
-        shaped = xp.reshape(self._joined(parts), (*self.shape, -1))
+        shaped = xp.reshape(self.joined(parts), (*self.shape, -1))
         return self.placement.depart(xp.moveaxis(shaped, -1, 0) if resamples_first else shaped)

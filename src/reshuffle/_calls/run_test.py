@@ -10,32 +10,21 @@ import numpy as np
 
 from reshuffle._arrays import Array, as_float, stretches
 from reshuffle._backends.resampler import Batch, Resampler
-from reshuffle._calls.designs import Design
 from reshuffle._calls.limits import MOST_TEST_RESAMPLES, keeps_distribution, refuse_past
-from reshuffle._calls.outputs import Outputs
-from reshuffle._calls.scoring import callable_scorer, named_scorer
+from reshuffle._calls.outputs import Outputs, each_usable
+from reshuffle._calls.scoring import callable_scorer, joint_scorer, named_scorer
+from reshuffle._calls.setups import Hypothesis
 from reshuffle._engine import Engine
-from reshuffle._inference.pvalues import Thresholds, pvalue, pvalue_interval, tail_of
+from reshuffle._errors import DesignError
+from reshuffle._inference import adjust
+from reshuffle._inference.pvalues import Tail, Thresholds, pvalue, pvalue_interval, tail_of
 from reshuffle._inputs.missing import Piece, split
 from reshuffle._inputs.options import TestOptions, seed_from
 from reshuffle._inputs.samples import Samples, clean_samples
-from reshuffle._plans import Arrangements, draws_for_test
+from reshuffle._plans import Arrangements, Draws, draws_for_test, key_of
 from reshuffle._results import ConfidenceInterval, Deferred, PermutationTestResult
 from reshuffle._statistics.callables import Plain
-from reshuffle._statistics.scorer import Scorer, TestStatistic
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """What a call asks. It has a statistic with a fast path, or else a callable."""
-
-    design: Design
-    named: TestStatistic | None = None
-    function: Callable[..., Any] | None = None
-    # Whether "two-sided" means the upper tail.
-    one_tail: bool = False
-    # Turns the samples into what the design and the statistic take.
-    adapt: Callable[[Sequence[Array]], Sequence[Array]] = list
+from reshuffle._statistics.scorer import Scorer
 
 
 class Ready(NamedTuple):
@@ -50,12 +39,15 @@ class Tallied(NamedTuple):
     pvalue: Array
     low: Array
     high: Array
-    distribution: Array | None
+    by_maxima: Array | None
+    scores: Array | None
 
 
 def _resample_count(plan: Arrangements, asked: float) -> int:
     if plan.count == 1:
-        raise ValueError("This design has only one arrangement, so there is nothing to shuffle.")
+        raise DesignError(
+            "Every stratum has one observation, so there is nothing to shuffle. Use coarser strata."
+        )
     remedy = "Pass a smaller `n_resamples`: a million gives p to three decimals."
     if plan.count is None and asked == math.inf:
         raise ValueError(
@@ -67,62 +59,55 @@ def _resample_count(plan: Arrangements, asked: float) -> int:
     return count
 
 
-def _prepare(
-    test: Hypothesis,
-    piece: Piece,
-    samples: Samples,
-    options: TestOptions,
-    seed: int,
-    engine: Engine,
-) -> Ready:
-    plan = test.design.plan(piece.arrays)
-    resamples = _resample_count(plan, options.n_resamples)
-    source = Resampler(engine.backend, draws_for_test(plan, resamples, seed), options.dtype)
-    if named := test.named:
-        scorer = named_scorer(lambda x, source: named(test.adapt(x), source), piece, source, engine)
-    else:
-        assert test.function is not None
-        make_plain = partial(
-            Plain, test.function, options.vectorized,
-            features=piece.shape, placement=samples.placement, resamples_first=True,
-        )  # fmt: skip
-        arranged = test.design.arrange(test.adapt(piece.arrays), source)
-        scorer = callable_scorer(make_plain, arranged, resamples, engine)
-    return Ready(scorer, resamples, source.draws.sampling == "all")
-
-
-def _tally(ready: Ready, thresholds: Thresholds, engine: Engine, *, keep: bool) -> Tallied:
-    backend, (scorer, resamples, exact) = engine.backend, ready
-    shape = scorer.low.shape[0], resamples
-    distribution = backend.empty(shape, backend.xp.float64) if keep else None
-
-    def count(rows: range, scores: Array) -> Array:
-        if distribution is not None:
-            distribution[:, rows.start : rows.stop] = as_float(scores)
-        return thresholds.tally(scores, backend)
-
+def _stream(
+    ready: Ready, count: Callable[[range, Array], list[Array]], engine: Engine
+) -> list[Array]:
+    """Add up what `count` makes of each batch's scores."""
+    scorer, resamples = ready.scorer, range(ready.resamples)
+    totals = None
     if finish := scorer.finish:
-        done = range(scorer.head.shape[-1])
-        counts = count(done, scorer.head)
+        if scorer.head is not None:
+            totals, resamples = (
+                count(resamples[: scorer.head.shape[-1]], scorer.head),
+                resamples[scorer.head.shape[-1] :],
+            )
         batches = engine.batches(
             lambda rows: (rows, scorer.score(Batch(rows))),
-            range(done.stop, resamples),
+            resamples,
             scorer.cost,
             lambda gathered: count(gathered[0], finish(gathered[1])),
         )
     else:
 
-        def work(rows: range) -> Array:
+        def work(rows: range) -> list[Array]:
             with np.errstate(all="ignore"):
                 return count(rows, scorer.score(Batch(rows)))
 
-        counts, batches = 0, engine.batches(work, range(resamples), scorer.cost)
+        batches = engine.batches(work, resamples, scorer.cost)
     for _, more in batches:
-        counts = counts + more
-    hits = thresholds.hits(counts)
+        totals = more if totals is None else [a + b for a, b in zip(totals, more, strict=True)]
+    assert totals is not None
+    return totals
+
+
+def _tally(
+    ready: Ready, tail: Tail, by_maxima: str | None, engine: Engine, *, keep: bool
+) -> Tallied:
+    backend, (scorer, resamples, exact) = engine.backend, ready
+    thresholds = Thresholds.of(tail, scorer.low, scorer.high)
+    maxima = adjust.Maxima(by_maxima, thresholds, scorer.varies, backend) if by_maxima else None
+    kept = backend.empty((scorer.low.shape[0], resamples), backend.xp.float64) if keep else None
+
+    def count(rows: range, scores: Array) -> list[Array]:
+        if kept is not None:
+            kept[:, rows.start : rows.stop] = as_float(scores)
+        return [thresholds.tally(scores, backend), *([maxima.tally(scores)] if maxima else [])]
+
+    counts = _stream(ready, count, engine)
+    hits = thresholds.hits(counts[0])
     p = pvalue(hits, resamples, thresholds.sides, exact=exact)
     low, high = (p, p) if exact else pvalue_interval(hits, resamples, thresholds.sides)
-    return Tallied(p, low, high, distribution)
+    return Tallied(p, low, high, maxima and maxima.pvalues(counts[1], resamples, exact=exact), kept)
 
 
 def _null_distribution(
@@ -141,40 +126,115 @@ def _null_distribution(
     return Deferred(make)
 
 
+@dataclass(frozen=True)
+class _Run:
+    test: Hypothesis
+    samples: Samples
+    options: TestOptions
+    seed: int
+    engine: Engine
+
+    def prepare(self, piece: Piece, resamples: int | None = None) -> Ready:
+        """Given `resamples`, draw that many independently, however few arrangements there are."""
+        backend, options = self.engine.backend, self.options
+        with np.errstate(all="ignore"):
+            setup = self.test.setup(piece, backend)
+        draws = Draws(setup.plan, key_of(self.seed))
+        if resamples is None:
+            resamples = _resample_count(setup.plan, options.n_resamples)
+            draws = draws_for_test(setup.plan, resamples, self.seed)
+        source = Resampler(backend, draws, options.dtype)
+        if setup.named:
+            scorer = named_scorer(setup, piece, source, self.engine, math.prod(self.test.outputs))
+        else:
+            assert self.test.function is not None
+            assert setup.arrange is not None
+            make_plain = partial(
+                Plain, self.test.function, options.vectorized,
+                features=piece.shape, placement=self.samples.placement, resamples_first=True,
+            )  # fmt: skip
+            scorer = callable_scorer(
+                make_plain, setup.arrange(piece.arrays, source), resamples, self.engine
+            )
+        return Ready(scorer, resamples, draws.sampling == "all")
+
+    def joint_maxima(
+        self, pieces: Sequence[Piece], readies: Sequence[Ready], tail: Tail
+    ) -> tuple[Array, ...]:
+        """Max-t across pieces, which needs the same number of resamples of each."""
+        resamples = max(ready.resamples for ready in readies)
+        scorers = [
+            (self.prepare(piece, resamples) if ready.exact else ready).scorer
+            for piece, ready in zip(pieces, readies, strict=True)
+        ]
+        joint = Ready(joint_scorer(scorers), resamples, exact=False)
+        p = _tally(joint, tail, self.options.adjust, self.engine, keep=False).by_maxima
+        return adjust.cut_like(p, [scorer.low for scorer in scorers])
+
+
 def run_test(
     given: Mapping[str, Any], test: Hypothesis, options: TestOptions
 ) -> PermutationTestResult:
     samples = clean_samples(
-        given, options, paired=test.design.paired, resamples=options.n_resamples,
-        named=test.named is not None,
-    )  # fmt: skip
-    seed, backend = seed_from(options.rng), samples.placement.backend
-    engine = Engine(backend, options.batch, options.workers)
+        given,
+        options,
+        paired=test.paired,
+        resamples=options.n_resamples,
+        named=test.function is None,
+    )
+    return run_on(samples, test, options)
+
+
+def run_on(
+    samples: Samples, test: Hypothesis, options: TestOptions, pieces: list[Piece] | None = None
+) -> PermutationTestResult:
+    backend, method = samples.placement.backend, options.adjust
+    run = _Run(
+        test,
+        samples,
+        options,
+        seed_from(options.rng),
+        Engine(backend, options.batch, options.workers),
+    )
     with samples.placement.active():
-        pieces = split(samples)
-        readies = [_prepare(test, piece, samples, options, seed, engine) for piece in pieces]
+        pieces = pieces or split(samples, series=test.series, same_rows=test.same_rows)
+        pieces, readies = each_usable(pieces, run.prepare)
         scorers = [ready.scorer for ready in readies]
-        first = scorers[0]
-        outputs = Outputs(samples, pieces, pieces[0].shape if first.shape is None else first.shape)
-        resamples = max(ready.resamples for ready in readies)
-        keep = keeps_distribution(options.keep_distribution, resamples * outputs.size)
+        shape = scorers[0].shape
+        outputs = Outputs(
+            samples, pieces, (*test.outputs, *pieces[0].shape) if shape is None else shape
+        )
+        resamples, exact = max(x.resamples for x in readies), all(x.exact for x in readies)
+        keep = keeps_distribution(
+            options.keep_distribution, resamples * outputs.size, adjusted=bool(method)
+        )
         tail = tail_of(options.alternative, options.two_sided)
-        if first.one_tail or (test.one_tail and options.alternative == "two-sided"):
+        if scorers[0].one_tail or (test.one_tail and options.alternative == "two-sided"):
             tail = "greater"
-        tallies = [
-            _tally(ready, Thresholds.of(tail, scorer.low, scorer.high), engine, keep=keep)
-            for ready, scorer in zip(readies, scorers, strict=True)
-        ]
-        p, low, high, distributions = zip(*tallies, strict=True)
+        in_one_pass = method if method in adjust.BY_MAXIMA and len(pieces) == 1 else None
+        tallies = [_tally(ready, tail, in_one_pass, run.engine, keep=keep) for ready in readies]
+        p, low, high, adjusted, scores = zip(*tallies, strict=True)
+        if method:
+            varies = [scorer.varies for scorer in scorers]
+            if not exact:
+                adjust.warn_if_out_of_reach(method, varies, resamples, 2 if tail == "double" else 1)
+            if method not in adjust.BY_MAXIMA:
+                adjusted = adjust.across_pieces(method, p, varies, backend)
+            elif not in_one_pass:
+                adjusted = run.joint_maxima(pieces, readies, tail)
+            adjusted = tuple(map(backend.xp.maximum, adjusted, p))
+        estimates = [scorer.estimate for scorer in scorers]
         return PermutationTestResult(
             statistic=outputs.values([scorer.statistic for scorer in scorers]),
-            estimate=outputs.values([scorer.estimate for scorer in scorers]),
+            estimate=outputs.distribution(estimates, resamples_first=True)
+            if test.several_estimates
+            else outputs.values(estimates),
             pvalue=outputs.values(p),
-            adjusted_pvalue=None,
+            adjusted_pvalue=outputs.values(adjusted) if method else None,
             pvalue_interval=ConfidenceInterval(outputs.values(low), outputs.values(high)),
-            exact=all(ready.exact for ready in readies),
+            exact=exact,
             n_resamples=resamples,
-            seed=seed,
+            seed=run.seed,
             backend=backend.name,
-            _distribution=_null_distribution(scorers, distributions, outputs) if keep else None,
+            null_distribution=_null_distribution(scorers, scores, outputs) if keep else None,
         )

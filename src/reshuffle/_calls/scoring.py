@@ -1,20 +1,22 @@
 """Makes one `Scorer` for all the features of a piece, from a named statistic or a callable."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, largest
+from reshuffle._arrays import Array, as_float, largest, namespace
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
-from reshuffle._calls.designs import Arranged
+from reshuffle._calls.arrange import Arranged
+from reshuffle._calls.setups import Setup
 from reshuffle._engine import Engine
 from reshuffle._inputs.missing import Piece
 from reshuffle._statistics.callables import Plain
-from reshuffle._statistics.rounding import relative_noise, typical_deviation
-from reshuffle._statistics.scorer import Scorer, TestStatistic
+from reshuffle._statistics.rounding import cancellation_noise, relative_noise, typical_deviation
+from reshuffle._statistics.scorer import Scorer
 
 # The resamples that show a callable's scale.
 PILOT = 64
@@ -22,38 +24,74 @@ PER_FEATURE = ("low", "high", "statistic", "estimate", "varies")
 
 
 def named_scorer(
-    statistic: TestStatistic, piece: Piece, source: Resampler, engine: Engine
+    setup: Setup, piece: Piece, source: Resampler, engine: Engine, outputs: int
 ) -> Scorer:
-    backend = source.backend
-    tiles = engine.tiles(piece.features, source.plan.n)
+    """`outputs` is how many scores the statistic has for each feature."""
+    backend, xp = source.backend, source.backend.xp
+    tiles = engine.tiles(piece.features, sum(x.shape[-1] for x in piece.arrays))
+    if setup.one_by_one:
+        tiles = [slice(at, at + 1) for at in range(piece.features)]
 
     def prepare(tile: slice) -> Scorer:
+        assert setup.named is not None
         with np.errstate(all="ignore"):
-            return statistic(piece.tile(tile), source)
+            return setup.named(piece.tile(tile), source)
 
     scorers = engine.each(prepare, tiles)
-    if len(scorers) == 1:
-        return scorers[0]
 
     def score(batch: Batch) -> Array:
         scores = None
         for tile, scorer in zip(tiles, scorers, strict=True):
-            part = scorer.score(batch)
+            part = xp.reshape(scorer.score(batch), (outputs, -1, batch.rows))
             if scores is None:
-                scores = backend.empty((piece.features, batch.rows), part.dtype)
-            scores[tile, :] = part
-        return scores
+                scores = backend.empty((outputs, piece.features, batch.rows), part.dtype)
+            scores[:, tile, :] = part
+        return xp.reshape(scores, (-1, batch.rows))
 
     def joined(field: str) -> Array:
         parts = [getattr(scorer, field) for scorer in scorers]
-        return parts[0] if isinstance(parts[0], float) else backend.xp.concat(parts)
+        if isinstance(parts[0], float):
+            return parts[0]
+        width = parts[0].shape[-1]
+        return xp.reshape(
+            xp.concat([xp.reshape(x, (outputs, -1, width)) for x in parts], axis=1), (-1, width)
+        )
 
+    whole = scorers[0]
+    if len(scorers) > 1:
+        cost = Cost.in_turn([scorer.cost for scorer in scorers], 8 * outputs * piece.features)
+        fields = {field: joined(field) for field in (*PER_FEATURE, "null_value")}
+        whole = replace(whole, score=score, cost=cost, **fields)
+    require_defined(whole.statistic, piece.shape if outputs == 1 else (outputs, *piece.shape), xp)
+    return whole
+
+
+def joint_scorer(scorers: Sequence[Scorer]) -> Scorer:
+    """Several pieces' scorers as one, on the scale of the statistic, which they share."""
+    xp = namespace(scorers[0].low)
+
+    def begin(batch: Batch) -> list[Any]:
+        rows = range(batch.start, batch.start + batch.rows)
+        return [scorer.score(Batch(rows)) for scorer in scorers]
+
+    def finish(begun: Sequence[Any]) -> Array:
+        each = zip(scorers, begun, strict=True)
+        return xp.concat([x.finish(own) if x.finish else x.link(as_float(own)) for x, own in each])
+
+    with np.errstate(all="ignore"):
+        low, high = (
+            xp.concat([x.link(getattr(x, end)) for x in scorers]) for end in ("low", "high")
+        )
+    kept = sum(x.cost.bytes if x.finish else 24 * x.low.shape[0] for x in scorers)
     return Scorer(
-        score=score,
-        cost=Cost.in_turn([scorer.cost for scorer in scorers], 8 * piece.features),
-        link=scorers[0].link,
-        one_tail=scorers[0].one_tail,
-        **{field: joined(field) for field in (*PER_FEATURE, "null_value")},
+        score=begin if scorers[0].finish else lambda batch: finish(begin(batch)),
+        finish=finish if scorers[0].finish else None,
+        cost=Cost.in_turn([x.cost for x in scorers], kept),
+        low=low,
+        high=high,
+        statistic=None,
+        estimate=None,
+        varies=xp.concat([x.varies for x in scorers]),
     )
 
 
@@ -78,7 +116,10 @@ def callable_scorer(
     observed = plain.observed
     require_defined(observed, plain.shape, xp)
     pilot = engine.batches(
-        lambda rows: arranged.gather(Batch(rows)), range(min(PILOT, resamples)), plain.cost, plain
+        lambda rows: arranged.gather(Batch(rows)),
+        range(min(PILOT, resamples)),
+        plain.cost,
+        plain.in_turn,
     )
     head = xp.concat([scores for _, scores in pilot], axis=-1)
     with np.errstate(all="ignore"):
@@ -90,9 +131,12 @@ def callable_scorer(
             observed
         )
         tolerance = xp.where(xp.isfinite(tolerance), tolerance, 0.0)
+        tolerance += 4 * cancellation_noise(
+            xp.concat([observed, head], axis=-1), size, plain.epsilon
+        )
     return Scorer(
         score=arranged.gather,
-        finish=plain,
+        finish=plain.in_turn,
         head=head,
         shape=plain.shape,
         cost=plain.cost,
@@ -100,5 +144,5 @@ def callable_scorer(
         high=observed + tolerance,
         statistic=observed,
         estimate=observed,
-        varies=xp.ones_like(observed, dtype=xp.bool),
+        varies=plain.per_output(as_float(arranged.varies)) + 0 * tolerance > 0,
     )

@@ -1,6 +1,6 @@
 """One argument, in whatever container, as an array of real numbers with NaN for missing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from reshuffle._arrays import Array
+from reshuffle._backends.selection import is_device_array
 
 REMEDIES = {
     "U": "text. Convert it to numbers first",
@@ -24,9 +25,39 @@ def is_frame(data: Any) -> bool:
     return hasattr(data, "columns") and hasattr(data, "shape")
 
 
+def is_sample(item: Any) -> bool:
+    """Whether it holds several values."""
+    if hasattr(item, "shape"):
+        return len(item.shape) > 0
+    return hasattr(item, "__len__") and not isinstance(item, str | bytes)
+
+
+def index_of(data: Any, axis: int) -> Any:
+    """The pandas labels along an axis, if there are any."""
+    axes = getattr(data, "axes", None)
+    return axes[axis if len(axes) > 1 else 0] if isinstance(axes, list) else None
+
+
+def check_same_index(given: Sequence[tuple[str, Any, int]]) -> None:
+    """pandas objects, with their names and axes, must agree on which row is which."""
+    indexes = [(name, index_of(data, axis)) for name, data, axis in given]
+    indexes = [(name, index) for name, index in indexes if index is not None]
+    for name, index in indexes[1:]:
+        if not index.equals(indexes[0][1]):
+            raise ValueError(
+                f"{indexes[0][0]} and {name} go together, but their indexes differ. "
+                "Align them first, or pass .to_numpy() to match them by position."
+            )
+
+
+def _has_dates(frame: Any) -> bool:
+    # Polars turns dates into plain numbers when they stand beside some.
+    return any(hasattr(dtype, "is_temporal") and dtype.is_temporal() for dtype in set(frame.dtypes))
+
+
 def _from_frame(frame: Any, name: str) -> Array:
     # Asking each of thousands of plain columns for its type would cost more than the analysis.
-    if np.asarray(frame.head(1)).dtype.kind in "biuf":
+    if np.asarray(frame.head(1)).dtype.kind in "biuf" and not _has_dates(frame):
         return np.asarray(frame)
     import narwhals as nw
 
@@ -53,11 +84,13 @@ def _from_objects(objects: Array, name: str) -> Array:
 
 def as_numbers(data: Any, name: str) -> Array:
     """Arrays of other libraries stay where they are. Everything else becomes a NumPy array."""
+    if isinstance(data, list | tuple) and data and np.ma.isMaskedArray(data[0]) and data[0].ndim:
+        data = np.ma.stack(data)
     if isinstance(data, np.ma.MaskedArray):
         values, mask = as_numbers(data.data, name), np.ma.getmaskarray(data)
         return np.where(mask, np.nan, values) if mask.any() else values
     if not isinstance(data, np.ndarray | np.generic):
-        if hasattr(data, "__dlpack__") and hasattr(data, "device"):
+        if is_device_array(data):
             if array_namespace(data).isdtype(data.dtype, "complex floating"):
                 raise TypeError(f"{name} must hold real numbers, but holds {REMEDIES['c']}.")
             return data

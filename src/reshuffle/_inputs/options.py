@@ -20,6 +20,7 @@ Seed: TypeAlias = (
 )
 Alternative: TypeAlias = Literal["two-sided", "less", "greater"]
 ALTERNATIVES = ("two-sided", "less", "greater")
+ADJUSTMENTS = ("max-t", "single-step", "holm", "bonferroni", "fdr")
 
 
 def choice(value: Any, name: str, allowed: Collection[str]) -> str:
@@ -50,9 +51,9 @@ def seed_from(rng: Any) -> int:
         return secrets.randbits(63)
     if isinstance(rng, Real):
         return whole_number(rng, "rng", 0)
-    source = rng if isinstance(rng, np.random.RandomState) else None
     try:
-        return int.from_bytes((source or np.random.default_rng(rng)).bytes(8), "little") >> 1
+        source = rng if hasattr(rng, "bytes") else np.random.default_rng(rng)
+        return int.from_bytes(source.bytes(8), "little") >> 1
     except TypeError:
         raise TypeError(f"`rng` must be an integer or a NumPy generator; got {rng!r}.") from None
 
@@ -79,6 +80,8 @@ class Keywords(TypedDict, total=False):
     batch: int | None
     workers: int | None
     vectorized: bool | None
+    strata: Any
+    clusters: Any
 
 
 @dataclass(kw_only=True)
@@ -92,6 +95,8 @@ class Options:
     batch: int | None = None
     workers: int | None = None
     vectorized: bool | None = None
+    strata: Any = None
+    clusters: Any = None
 
     def __post_init__(self) -> None:
         self.axis = whole_number(self.axis, "axis")
@@ -128,6 +133,7 @@ class ResamplingOptions(Options):
 
 class TestKeywords(ResamplingKeywords, total=False):
     two_sided: Literal["double", "absolute"]
+    adjust: Literal["max-t", "single-step", "holm", "bonferroni", "fdr"] | None
 
 
 @dataclass(kw_only=True)
@@ -135,9 +141,12 @@ class TestOptions(ResamplingOptions):
     """What every test of a hypothesis takes."""
 
     two_sided: str = "double"
+    adjust: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.n_resamples != math.inf:
             self.n_resamples = whole_number(self.n_resamples, "n_resamples", 1)
         self.two_sided = choice(self.two_sided, "two_sided", ("double", "absolute"))
+        if self.adjust is not None:
+            self.adjust = choice(self.adjust, "adjust", ADJUSTMENTS)

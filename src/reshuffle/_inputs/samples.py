@@ -1,15 +1,17 @@
 """A call's samples, checked against each other and shaped (features, observations)."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, ValuesView
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from reshuffle._arrays import Array, row_major
 from reshuffle._backends.selection import Placement, place
-from reshuffle._inputs.convert import as_numbers, is_frame
+from reshuffle._inputs.convert import as_numbers, check_same_index, index_of, is_frame, is_sample
+from reshuffle._inputs.labels import Labels
 from reshuffle._inputs.options import Options
 
 LEAST_OBSERVATIONS = 2
@@ -26,23 +28,21 @@ class Samples:
     paired: bool
     placement: Placement
     has_missing: bool
+    labels: Labels
 
     @property
     def features(self) -> int:
         return math.prod(self.shape)
 
 
-def _is_sample(item: Any) -> bool:
-    if hasattr(item, "shape"):
-        return len(item.shape) > 0
-    return hasattr(item, "__len__") and not isinstance(item, str | bytes)
-
-
 def named_samples(data: Any) -> dict[str, Any]:
     """The samples in a `data` argument, by the names that errors use."""
+    holds_objects = getattr(data, "dtype", None) is np.dtype(object) and data.ndim == 1
+    if holds_objects or isinstance(data, ValuesView):
+        data = list(data) if any(map(is_sample, islice(data, 1))) else data
     if isinstance(data, tuple | list) and not data:
         raise ValueError("`data` is empty: it must hold at least one sample.")
-    if isinstance(data, tuple | list) and _is_sample(data[0]):
+    if isinstance(data, tuple | list) and is_sample(data[0]):
         return {f"`data[{at}]`": sample for at, sample in enumerate(data)}
     if not is_frame(data) and getattr(data, "ndim", 1) > 1:
         raise ValueError(
@@ -52,29 +52,11 @@ def named_samples(data: Any) -> dict[str, Any]:
     return {"`data`": data}
 
 
-def _index(data: Any, axis: int) -> Any:
-    """The pandas labels along an axis, if there are any."""
-    axes = getattr(data, "axes", None)
-    return axes[axis if len(axes) > 1 else 0] if isinstance(axes, list) else None
-
-
 def _feature_names(data: Any, axis: int) -> list[Any] | None:
     if not is_frame(data):
         return None
-    labels = data.columns if axis % 2 == 0 else _index(data, 0)
+    labels = data.columns if axis % 2 == 0 else index_of(data, 0)
     return None if labels is None else list(labels)
-
-
-def check_same_index(given: Mapping[str, Any], axis: int) -> None:
-    """pandas objects whose rows go together must agree on which row is which."""
-    indexes = [(name, _index(data, axis)) for name, data in given.items()]
-    indexes = [(name, index) for name, index in indexes if index is not None]
-    for name, index in indexes[1:]:
-        if not index.equals(indexes[0][1]):
-            raise ValueError(
-                f"{indexes[0][0]} and {name} go together row by row, but their indexes differ. "
-                "Align them first, or pass .to_numpy() to match them by position."
-            )
 
 
 def _check_same_columns(given: Mapping[str, Any], axis: int) -> None:
@@ -179,7 +161,7 @@ def clean_samples(
                 f"Paired samples need the same length along axis {options.axis}; got "
                 f"{_shapes(arrays)}."
             )
-        check_same_index(given, options.axis)
+        check_same_index([(name, data, options.axis) for name, data in given.items()])
     if len(given) > 1:
         _check_same_columns(given, options.axis)
     if sum(lengths) > MOST_OBSERVATIONS:
@@ -200,4 +182,7 @@ def clean_samples(
             "callables that handle NaN themselves; pass nan_policy='omit' to leave them out."
         )
     missing &= options.nan_policy == "omit"
-    return Samples(flat, list(given), shape, paired, placement, missing)
+    labels = Labels.of(
+        options.strata, options.clusters, given, lengths[:1] if paired else lengths, options.axis
+    )
+    return Samples(flat, list(given), shape, paired, placement, missing, labels)

@@ -1,14 +1,29 @@
 """Calls the user's function on a batch of resamples, in the layout that SciPy would."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from reshuffle._arrays import Array, as_float, namespace
-from reshuffle._backends.base import Cost
+from reshuffle._backends.base import Backend, Cost
+from reshuffle._backends.segments import Segments
 from reshuffle._backends.selection import Placement
 from reshuffle._statistics.rounding import EPSILON
 from reshuffle._statistics.signatures import takes_axis
+
+
+def _precision(value: Array, samples: Sequence[Array]) -> float:
+    """The precision that a function works in. Whole numbers have no rounding error."""
+    xp = namespace(samples[0])
+    if not xp.isdtype(value.dtype, "real floating"):
+        return 0.0
+    # A result such as float(x.mean()) was rounded to the data's dtype before it was widened.
+    narrow = [x.dtype for x in samples if xp.isdtype(x.dtype, "real floating")]
+    with np.errstate(over="ignore"):
+        fits = [dtype for dtype in narrow if xp.all(xp.astype(value, dtype) == value)]
+    return max(EPSILON, *(float(xp.finfo(dtype).eps) for dtype in (value.dtype, *fits)))
 
 
 class Plain:
@@ -39,9 +54,7 @@ class Plain:
             value = self._looped(once)[..., 0]
         self.shape: tuple[int, ...] = tuple(value.shape)
         self.observed = xp.reshape(as_float(xp.reshape(value, (-1,))), (-1, 1))
-        real = xp.isdtype(value.dtype, "real floating")
-        # The precision that the function works in. Whole numbers have no rounding error.
-        self.epsilon = max(float(xp.finfo(value.dtype).eps), EPSILON) if real else 0.0
+        self.epsilon = _precision(value, samples)
         self._result_axis = 0
         if self._vectorized and self.shape:
             self._result_axis = self._find_result_axis(samples)
@@ -89,12 +102,12 @@ class Plain:
 
     def _find_result_axis(self, samples: Sequence[Array]) -> int:
         """Several outputs may be stacked before the resamples' axis or after it."""
-        shape = self._batched([repeated(x, 1) for x in samples]).shape
-        usual = len(self.shape) - (len(self._features) if self._axis == 0 else 0)
-        for axis in (usual, *range(len(self.shape) + 1)):
-            if axis >= 0 and tuple(shape) == (*self.shape[:axis], 1, *self.shape[axis:]):
-                return axis
-        raise self._wrong_shape(shape, 1)
+        rows = next(rows for rows in range(1, len(self.shape) + 2) if rows not in self.shape)
+        shape = tuple(self._batched([repeated(x, rows) for x in samples]).shape)
+        axis = shape.index(rows) if rows in shape else 0
+        if shape != (*self.shape[:axis], rows, *self.shape[axis:]):
+            raise self._wrong_shape(shape, rows)
+        return axis
 
     def _wrong_shape(self, shape: Sequence[int], rows: int) -> ValueError:
         return ValueError(
@@ -105,6 +118,8 @@ class Plain:
     def __call__(self, samples: Sequence[Array]) -> Array:
         """From each sample's (features or 1, resamples, n), to (outputs · features, resamples)."""
         xp, rows = self._xp, samples[0].shape[1]
+        if any(x.shape[-1] == 0 for x in samples):  # None of a group's clusters was drawn.
+            return xp.tile(self.observed * xp.nan, (1, rows))
         if self._vectorized:
             values, axis = self._batched(samples), self._result_axis
         else:
@@ -112,6 +127,10 @@ class Plain:
         if tuple(values.shape) != (*self.shape[:axis], rows, *self.shape[axis:]):
             raise self._wrong_shape(values.shape, rows)
         return as_float(xp.reshape(xp.moveaxis(values, axis, -1), (-1, rows)))
+
+    def in_turn(self, batches: Iterable[Sequence[Array]]) -> Array:
+        """The same, for batches that differ in their samples' lengths."""
+        return self._xp.concat([self(samples) for samples in batches], axis=-1)
 
     def per_output(self, per_feature: Array) -> Array:
         """A (features, 1) bound for each output: its feature's, or else the largest."""
@@ -125,3 +144,17 @@ def repeated(x: Array, rows: int) -> Array:
     """Copies of a sample, as (features, resamples, n). The user's function may write to them."""
     xp = namespace(x)
     return xp.asarray(xp.broadcast_to(x[:, None, :], (x.shape[0], rows, x.shape[1])), copy=True)
+
+
+def rows_of_units(
+    picks: Sequence[Array | None], units: Sequence[Segments | None], backend: Backend
+) -> Iterator[list[Array | None]]:
+    """Matrices of clusters or blocks as matrices of rows: whole, or one resample at a time."""
+    pairs = list(zip(picks, units, strict=True))
+    if all(x is None or of is None or of.sizes.min() == of.sizes.max() for x, of in pairs):
+        yield [x if x is None or of is None else of.rows_of_equal(x) for x, of in pairs]
+        return
+    on_host = [(None if x is None else backend.to_host(x), of) for x, of in pairs]
+    for row in range(next(len(x) for x, _ in on_host if x is not None)):
+        rows = [x if x is None else of.rows_of(x[row]) if of else x[row] for x, of in on_host]
+        yield [x if x is None else backend.as_indices(backend.asarray(x[None, :])) for x in rows]

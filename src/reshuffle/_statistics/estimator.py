@@ -1,5 +1,6 @@
 """A statistic for the bootstrap and the jackknife: by name, and made ready for one data set."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,33 @@ from typing import NamedTuple
 from reshuffle._arrays import Array, as_float
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.segments import Segments
+from reshuffle._plans import Blocks
 from reshuffle._statistics.rounding import subtract
+
+
+class Scheme(NamedTuple):
+    """How some rows are resampled. The source draws units: clusters, or else the rows."""
+
+    source: Resampler
+    clusters: Segments | None = None
+    # Of the units.
+    strata: Segments | None = None
+    # Runs of rows about as long as a block bootstrap's, for the jackknife to delete.
+    blocks: Segments | None = None
+
+    @property
+    def block_rows(self) -> int:
+        """A block's length as a whole number that leaves at least two of them."""
+        plan = self.source.plan
+        return min(math.ceil(plan.length), plan.n // 2) if isinstance(plan, Blocks) else 1
+
+    def row_counts(self, batch: Batch) -> Array:
+        """`Resampler.counts`, for each row."""
+        counts = self.source.counts(batch)
+        if (clusters := self.clusters) is None:
+            return counts
+        return batch.once("row counts", lambda: clusters.spread(counts))
 
 
 class Studentized(NamedTuple):
@@ -32,6 +59,8 @@ class Estimator:
     cost: Cost
     # (features, n): the statistic without each row.
     leave_one_out: Callable[[], Array]
+    # The same for each cluster or block, with the rest of its stratum weighted up to replace it.
+    leave_unit_out: Callable[[], Array] | None = None
     studentize: Callable[[], Studentized] | None = None
 
 
@@ -48,36 +77,16 @@ class Named(ABC):
 
     # The number of paired columns that it takes.
     columns: int = 1
-    # Whether its estimator can `studentize`. If not, each resample needs a jackknife of its own.
-    has_error_formula: bool = True
 
     @abstractmethod
-    def prepare(self, columns: Sequence[Array], source: Resampler) -> Estimator: ...
+    def prepare(self, columns: Sequence[Array], scheme: Scheme) -> Estimator: ...
 
     @abstractmethod
     def __call__(self, *samples: Array, axis: int = -1) -> Array: ...
 
-    def difference(self) -> "Named":
-        """This statistic of one column, minus the same of a second that is paired with it."""
-        return Difference(self)
+    def first_minus_second(self, x: Array, y: Array, axis: int = -1) -> Array:
+        return self(x, axis=axis) - self(y, axis=axis)
 
-
-class Difference(Named):
-    columns, has_error_formula = 2, False
-
-    def __init__(self, statistic: Named) -> None:
-        self.statistic = statistic
-
-    def __call__(self, *samples: Array, axis: int = -1) -> Array:
-        first, second = (self.statistic(x, axis=axis) for x in samples)
-        return first - second
-
-    def prepare(self, columns: Sequence[Array], source: Resampler) -> Estimator:
-        a, b = (self.statistic.prepare([x], source) for x in columns)
-        return Estimator(
-            origin=origin_gap(a.origin, b.origin),
-            estimate=a.estimate - b.estimate,
-            replicate=lambda batch: a.replicate(batch) - b.replicate(batch),
-            cost=Cost.in_turn([a.cost, b.cost], 16 * a.estimate.shape[0]),
-            leave_one_out=lambda: a.leave_one_out() - b.leave_one_out(),
-        )
+    def of_pairs(self) -> "Named | None":
+        """First minus second as one statistic of paired columns, if that serves better than two."""
+        return None

@@ -1,38 +1,38 @@
 """Functions of means. One set of sums gives their resamples, jackknife and standard errors."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import Any
 
 from reshuffle._arrays import (
     Array,
     as_float,
     as_result,
     average,
-    largest,
     namespace,
-    nonzero_or_one,
-    norm,
+    row_major,
     running_total,
-    total,
     widened,
 )
-from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.base import Cost
+from reshuffle._backends.resampler import Resampler
+from reshuffle._backends.segments import Segments
 from reshuffle._backends.sums import sums_of
-from reshuffle._statistics.estimator import Estimator, Named, Studentized, from_zero, origin_gap
-from reshuffle._statistics.ranks import sort_order
-from reshuffle._statistics.rounding import EPSILON, adding_error, subtract
+from reshuffle._statistics.delta import Delta, Form
+from reshuffle._statistics.estimator import (
+    Estimator,
+    Named,
+    Scheme,
+    Studentized,
+    from_zero,
+    origin_gap,
+)
+from reshuffle._statistics.rounding import (
+    EPSILON,
+    about_pivot,
+    scaled_about_pivot,
+)
 from reshuffle._statistics.signatures import positional_count
-
-
-class Form(NamedTuple):
-    """A statistic on some data: origin + combine(n, *the means of the terms)."""
-
-    terms: Sequence[Array]
-    combine: Callable[..., Array]
-    origin: Array | None = None
 
 
 def _without_each(term: Array) -> Array:
@@ -43,46 +43,47 @@ def _without_each(term: Array) -> Array:
     return before + xp.flip(after, axis=-1)
 
 
-def _studentize(form: Form, source: Resampler) -> Studentized:
-    """The delta method, with a numerical gradient and each resample's own covariances."""
-    xp, n, count = namespace(form.terms[0]), form.terms[0].shape[-1], len(form.terms)
-    centres = [average(term) for term in form.terms]
-    spreads = [
-        norm(x - centre) / math.sqrt(n) for x, centre in zip(form.terms, centres, strict=True)
-    ]
-    scaled = [
-        (x - centre) / nonzero_or_one(spread)
-        for x, centre, spread in zip(form.terms, centres, spreads, strict=True)
-    ]
-    pairs = list(combinations_with_replacement(range(count), 2))
-    terms = [*form.terms, *scaled, *(scaled[i] * scaled[j] for i, j in pairs)]
-    sums = sums_of(source, terms)
-    step, noise = 1e-4 / math.sqrt(n), 8 * adding_error(n, source.epsilon(terms[0]))
+def _jackknife(form: Form, strata: Segments | None = None) -> Array:
+    n = form.terms[0].shape[-1]
+    if strata is None:
+        return form.combine(n - 1, *(_without_each(term) / (n - 1) for term in form.terms))
+    sizes = strata.spread(strata.lengths)
+    moves = ((strata.means(term) - term) * (sizes / (sizes - 1) / n) for term in form.terms)
+    return form.combine(n, *(average(term) + x for term, x in zip(form.terms, moves, strict=True)))
 
-    def slope(means: list[Array], at: int) -> Array:
-        up, down = list(means), list(means)
-        up[at], down[at] = means[at] + step * spreads[at], means[at] - step * spreads[at]
-        moved = nonzero_or_one(up[at] - down[at])
-        return (form.combine(n, *up) - form.combine(n, *down)) * (spreads[at] / moved)
 
-    def with_error(every_mean: list[Array]) -> tuple[Array, Array]:
-        means, shifts, products = every_mean[:count], every_mean[count:], every_mean[2 * count :]
-        slopes = [slope(means, at) for at in range(count)]
-        unit = nonzero_or_one(sum(map(xp.abs, slopes)))
-        slopes = [x / unit for x in slopes]
-        square = sum(
-            (1 if i == j else 2) * slopes[i] * slopes[j] * product
-            for (i, j), product in zip(pairs, products, strict=True)
+def _studentize(form: Form, scheme: Scheme) -> Studentized:
+    n = form.terms[0].shape[-1]
+    delta = Delta(form, scheme.source.epsilon(form.terms[0]), scheme.strata)
+    sums = sums_of(scheme.source, delta.terms)
+    return Studentized(
+        delta(n, [average(term) for term in delta.terms])[1],
+        lambda batch: delta(n, [x[:, 0, :] / n for x in sums.read(batch)]),
+        sums.cost,
+    )
+
+
+def _studentize_blocks(form: Form, source: Resampler, length: int) -> Studentized:
+    """Each series, real or resampled, gets the error that its own run of blocks implies."""
+    backend, xp, (features, n) = source.backend, source.backend.xp, form.terms[0].shape
+    terms, count = [row_major(term) for term in form.terms], n // length
+
+    def with_error(indices: Array) -> tuple[Array, Array]:
+        taken = [backend.take(term, indices) for term in terms]
+        whole = [x[..., : count * length] for x in taken]
+        blocks = [xp.mean(xp.reshape(x, (features, -1, count, length)), axis=-1) for x in whole]
+        of_blocks = Form(
+            [xp.moveaxis(x, 1, 0) for x in blocks], lambda _, *means: form.combine(n, *means)
         )
-        variance = square - sum(x * shift for x, shift in zip(slopes, shifts, strict=False)) ** 2
-        error = unit * xp.sqrt(variance / (n - 1))
-        # A degenerate resample, on which the slopes may be NaN, has no spread.
-        return form.combine(n, *means), xp.where(variance > noise * abs(square), error, 0.0)
+        delta = Delta(of_blocks, EPSILON)
+        error = delta(count, [average(term) for term in delta.terms])[1]
+        return form.combine(n, *(average(x)[..., 0] for x in taken)), error[..., 0].T
 
-    def replicate(batch: Batch) -> tuple[Array, Array]:
-        return with_error([x[:, 0, :] / n for x in sums.read(batch)])
-
-    return Studentized(with_error([average(term) for term in terms])[1], replicate, sums.cost)
+    return Studentized(
+        with_error(backend.as_indices(backend.arange(0, n))[None, :])[1],
+        lambda batch: with_error(source.indices(batch)),
+        Cost(16.0 * features * n * len(terms), 2.0 * features * n * len(terms), 64),
+    )
 
 
 class Means(Named):
@@ -104,23 +105,27 @@ class Means(Named):
         value = from_zero(form.origin, form.combine(n, *map(average, form.terms)))
         return as_result(xp.reshape(value, moved[0].shape[:-1]))
 
-    def prepare(self, columns: Sequence[Array], source: Resampler) -> Estimator:
-        form, n = self.form(*columns), columns[0].shape[-1]
-        sums = sums_of(source, form.terms)
+    def prepare(self, columns: Sequence[Array], scheme: Scheme) -> Estimator:
+        of_rows = self.form(*columns)
+        form, source = of_rows.over(scheme.clusters), scheme.source
+        n, sums = source.plan.n, sums_of(source, form.terms)
 
-        def from_sums(count: int, each: Sequence[Array]) -> Array:
-            return form.combine(count, *(x / count for x in each))
+        def studentize() -> Studentized:
+            if scheme.blocks is None:
+                return _studentize(form, scheme)
+            return _studentize_blocks(form, source, scheme.block_rows)
 
         return Estimator(
             origin=form.origin,
-            estimate=from_sums(n, [total(term) for term in form.terms]),
-            replicate=lambda batch: from_sums(n, [x[:, 0, :] for x in sums.read(batch)]),
+            estimate=form.combine(n, *map(average, form.terms)),
+            replicate=lambda batch: form.combine(n, *(x[:, 0, :] / n for x in sums.read(batch))),
             cost=sums.cost,
-            leave_one_out=lambda: from_sums(n - 1, [_without_each(term) for term in form.terms]),
-            studentize=lambda: _studentize(form, source),
+            leave_one_out=lambda: _jackknife(of_rows),
+            leave_unit_out=lambda: _jackknife(form.over(scheme.blocks), scheme.strata),
+            studentize=studentize,
         )
 
-    def difference(self) -> Named:
+    def of_pairs(self) -> Named:
         return Means(partial(_difference, self), columns=2)
 
 
@@ -144,6 +149,8 @@ def _users_form(terms: Callable[..., Any], combine: Callable[..., Any], *columns
             "`terms` must return arrays with one value for each observation, as "
             f"`lambda x: (x, x * x)` does; it returned shapes {shapes}."
         )
+    if not all(xp.all(xp.isfinite(as_float(term))) for term in made):
+        raise ValueError("`terms` gave NaN or infinity on the data. Every term must be finite.")
     return Form([as_float(term) for term in made], lambda n, *means: combine(*means))
 
 
@@ -176,21 +183,6 @@ def from_means(terms: Callable[..., Any], combine: Callable[..., Any]) -> Means:
     return Means(partial(_users_form, terms, combine), positional_count(terms) or 1)
 
 
-def _about_pivot(x: Array) -> tuple[Array, Array]:
-    """The values less a typical one, and that one. Unlike the mean, no outlier drags it off."""
-    xp, few = namespace(x), x[:, :: x.shape[-1] // 9 + 1]
-    middle = few.shape[-1] // 2
-    pivot = xp.take_along_axis(few, sort_order(few)[:, middle : middle + 1], axis=-1)
-    return subtract(x, pivot), pivot
-
-
-def _scaled(x: Array) -> tuple[Array, Array, Array]:
-    """As `_about_pivot`, in a unit that keeps squares in range. A power of two rounds nothing."""
-    xp, (values, pivot) = namespace(x), _about_pivot(x)
-    unit = 2.0 ** xp.floor(xp.log2(nonzero_or_one(largest(xp.abs(values)))))
-    return values / unit, as_float(pivot), unit
-
-
 def _variance(mean: Array, square: Array) -> Array:
     """With divisor n. It is exactly 0 for a resample that repeats one value."""
     xp, variance = namespace(mean), square - mean * mean
@@ -198,18 +190,18 @@ def _variance(mean: Array, square: Array) -> Array:
 
 
 def _mean(x: Array) -> Form:
-    values, pivot = _about_pivot(x)
+    values, pivot = about_pivot(x)
     return Form([values], lambda n, mean: mean, pivot)
 
 
 def _sum(x: Array) -> Form:
-    values, pivot = _about_pivot(x)
+    values, pivot = about_pivot(x)
     size, pivot = x.shape[-1], as_float(pivot)
     return Form([values], lambda n, mean: n * mean + (n - size) * pivot, size * pivot)
 
 
 def _spread(x: Array, *, ddof: float, power: float) -> Form:
-    values, _, unit = _scaled(x)
+    values, _, unit = scaled_about_pivot(x)
 
     def combine(n: Any, mean: Array, square: Array) -> Array:
         return (_variance(mean, square) * n / (n - ddof)) ** (power / 2) * unit**power
@@ -218,7 +210,7 @@ def _spread(x: Array, *, ddof: float, power: float) -> Form:
 
 
 def _sharpe(x: Array) -> Form:
-    values, pivot, unit = _scaled(x)
+    values, pivot, unit = scaled_about_pivot(x)
 
     def combine(n: Any, mean: Array, square: Array) -> Array:
         return (pivot / unit + mean) / (_variance(mean, square) * n / (n - 1)) ** 0.5
@@ -238,7 +230,7 @@ def correlation(covariance: Array, variances: Array) -> Array:
 
 
 def _pearson(x: Array, y: Array) -> Form:
-    a, b = _scaled(x)[0], _scaled(y)[0]
+    a, b = scaled_about_pivot(x)[0], scaled_about_pivot(y)[0]
 
     def combine(n: Any, a: Array, b: Array, aa: Array, bb: Array, ab: Array) -> Array:
         return correlation(ab - a * b, _variance(a, aa) * _variance(b, bb))
@@ -247,7 +239,7 @@ def _pearson(x: Array, y: Array) -> Form:
 
 
 def _slope(x: Array, y: Array) -> Form:
-    xp, (a, _, x_unit), (b, _, y_unit) = namespace(x), _scaled(x), _scaled(y)
+    xp, (a, _, x_unit), (b, _, y_unit) = namespace(x), scaled_about_pivot(x), scaled_about_pivot(y)
 
     def combine(n: Any, a: Array, b: Array, aa: Array, ab: Array) -> Array:
         variance = _variance(a, aa)

@@ -1,8 +1,8 @@
 """Quantiles of resamples by counting through data that is sorted once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from reshuffle._arrays import Array, namespace, pick
+from reshuffle._arrays import Array, as_float, namespace, pick
 from reshuffle._backends.base import Backend
 from reshuffle._statistics.ranks import sort_order
 from reshuffle._statistics.rounding import EPSILON, subtract
@@ -22,16 +22,35 @@ def straddle(size: int, q: float) -> tuple[int, int, float]:
     return int(position), min(int(position) + 1, size - 1), position - int(position)
 
 
-def weighted_quantile(
-    ordered: Array, order: Array, size: int, q: float, backend: Backend
+def quantiles_of_counts(
+    ordered: Array, order: Array, counts: Array, places: Array, backend: Backend
+) -> Array:
+    """The counted rows at (k, resamples or 1) sorted places, as (k, features, resamples)."""
+    xp, below = backend.xp, backend.xp.floor(places)
+    sides = xp.astype(xp.stack([below, xp.ceil(places)], axis=1), xp.int64)
+    found = pick(
+        ordered, backend.positions(counts, order, xp.reshape(sides, (-1, places.shape[1])))
+    )
+    lower, upper = found[0::2, ...], found[1::2, ...]
+    return lower + (upper - lower) * (places - below)[:, None, :]
+
+
+def weighted_quantiles(
+    ordered: Array, order: Array, levels: Sequence[float], size: int | None, backend: Backend
 ) -> Callable[[Array], Array]:
-    """A function from counts, which add up to `size` in each resample, to the quantile."""
-    below, above, fraction = straddle(size, q)
-    targets, order = backend.asarray([[below], [above]]), backend.as_indices(order)
+    """A function from counts to quantiles, as (levels, features, resamples).
+
+    `size` is what each resample's counts add up to, or None if that varies.
+    """
+    xp, order = backend.xp, backend.as_indices(order)
+    each_level = backend.asarray(levels, xp.float64)[:, None]
 
     def find(counts: Array) -> Array:
-        pair = pick(ordered, backend.positions(counts, order, targets))
-        return pair[0, ...] + (pair[1, ...] - pair[0, ...]) * fraction
+        if size is not None:
+            return quantiles_of_counts(ordered, order, counts, (size - 1) * each_level, backend)
+        sizes = as_float(xp.sum(counts, axis=-1))
+        found = quantiles_of_counts(ordered, order, counts, (sizes - 1) * each_level, backend)
+        return xp.where(sizes > 0, found, xp.nan)
 
     return find
 

@@ -1,13 +1,14 @@
 """Statistics of association. The first sample stays put and the second is shuffled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from reshuffle._arrays import Array, largest, namespace, total
 from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.segments import Segments
 from reshuffle._backends.sums import products_of
-from reshuffle._statistics.ranks import midranks
+from reshuffle._statistics.ranks import rank_scores
 from reshuffle._statistics.rounding import Standardised, adding_error, standardise
-from reshuffle._statistics.scorer import Scorer, TestStatistic, quotient_range
+from reshuffle._statistics.scorer import Scorer, quotient_range
 
 
 def _product_error(a: Standardised, b: Standardised, epsilon: float) -> Array:
@@ -16,8 +17,8 @@ def _product_error(a: Standardised, b: Standardised, epsilon: float) -> Array:
     return 4 * data_error + 2 * adding_error(a.z.shape[-1], epsilon)
 
 
-def pearson(samples: Sequence[Array], source: Resampler) -> Scorer:
-    a, b = map(standardise, samples)
+def pearson(samples: Sequence[Array], source: Resampler, strata: Segments | None = None) -> Scorer:
+    a, b = (standardise(x, strata=strata) for x in samples)
     sums = products_of(source, [a.z], [b.z])
     xp = namespace(a.z)
     r, tolerance = total(a.z * b.z), _product_error(a, b, source.epsilon(a.z))
@@ -33,14 +34,15 @@ def pearson(samples: Sequence[Array], source: Resampler) -> Scorer:
     )
 
 
-def spearman(samples: Sequence[Array], source: Resampler) -> Scorer:
-    # Doubled ranks are whole numbers, and so known to be exact.
-    return pearson([2 * midranks(x) for x in samples], source)
+def spearman(samples: Sequence[Array], source: Resampler, strata: Segments | None = None) -> Scorer:
+    return pearson([rank_scores(x, strata) for x in samples], source, strata)
 
 
-def studentized(samples: Sequence[Array], source: Resampler) -> Scorer:
+def studentized(
+    samples: Sequence[Array], source: Resampler, strata: Segments | None = None
+) -> Scorer:
     """Σ ab / √Σ a²b², of DiCiccio and Romano (2017)."""
-    a, b = map(standardise, samples)
+    a, b = (standardise(x, strata=strata) for x in samples)
     sums = products_of(source, [a.z, a.z * a.z], [b.z, b.z * b.z])
     xp, error = namespace(a.z), _product_error(a, b, source.epsilon(a.z))
     noise = error * error
@@ -66,7 +68,7 @@ def studentized(samples: Sequence[Array], source: Resampler) -> Scorer:
     )
 
 
-STATISTICS: dict[str, TestStatistic] = {
+STATISTICS: dict[str, Callable[..., Scorer]] = {
     "studentized": studentized,
     "pearson": pearson,
     "spearman": spearman,

@@ -1,15 +1,24 @@
 """Quantiles, for the bootstrap and the jackknife."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 
 from reshuffle._arrays import Array, as_float, as_result, namespace, pick, quantile_of_sorted
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
-from reshuffle._statistics.estimator import Difference, Estimator, Named, Studentized
-from reshuffle._statistics.order import sorted_about_median, straddle, weighted_quantile
+from reshuffle._statistics.estimator import Estimator, Named, Scheme, Studentized
+from reshuffle._statistics.order import sorted_about_median, straddle, weighted_quantiles
+
+
+def _finder(
+    ordered: Array, order: Array, levels: Sequence[float], scheme: Scheme
+) -> Callable[[Batch], Array]:
+    size = None if scheme.clusters else order.shape[-1]
+    find = weighted_quantiles(ordered, order, levels, size, scheme.source.backend)
+    return lambda batch: find(scheme.row_counts(batch))
 
 
 @dataclass(frozen=True)
@@ -26,30 +35,30 @@ class Quantile(Named):
         ordered = xp.sort(xp.moveaxis(as_float(x), axis, -1), axis=-1)
         return as_result(quantile_of_sorted(ordered, self.q)[..., 0])
 
-    def difference(self) -> Named:
-        return Difference(Quantile(self.q, may_skip_rows=False))
-
-    def prepare(self, columns: Sequence[Array], source: Resampler) -> Estimator:
+    def prepare(self, columns: Sequence[Array], scheme: Scheme) -> Estimator:
         ordered, order, middle = sorted_about_median(columns[0])
-        n = order.shape[-1]
-        find = weighted_quantile(ordered, order, n, self.q, source.backend)
-        estimator = Estimator(
+        replicate: Callable[[Batch], Array]
+        if self.may_skip_rows and scheme.source.has_independent_rows and not scheme.clusters:
+            replicate, cost = partial(self._without_rows, ordered, scheme.source), Cost(64, 60)
+        else:
+            find = _finder(ordered, order, [self.q], scheme)
+            replicate, cost = (
+                lambda batch: find(batch)[0, ...],
+                scheme.source.backend.walk_cost(*order.shape),
+            )
+        return Estimator(
             origin=middle,
             estimate=quantile_of_sorted(ordered, self.q),
-            replicate=lambda batch: find(source.counts(batch)),
-            cost=source.backend.walk_cost(*order.shape),
+            replicate=replicate,
+            cost=cost,
             leave_one_out=lambda: self._leave_one_out(ordered, order),
-            studentize=lambda: self._studentize(ordered, order, source),
+            studentize=lambda: self._studentize(ordered, order, scheme),
         )
-        if self.may_skip_rows and source.has_independent_rows:
-            below, _, fraction = straddle(n, self.q)
 
-            def skip_rows(batch: Batch) -> Array:
-                pair = pick(ordered, source.neighbouring_order_statistics(batch, below))
-                return pair[:1, :] + (pair[1:, :] - pair[:1, :]) * fraction
-
-            estimator.replicate, estimator.cost = skip_rows, Cost(64, 60)
-        return estimator
+    def _without_rows(self, ordered: Array, source: Resampler, batch: Batch) -> Array:
+        below, _, fraction = straddle(ordered.shape[-1], self.q)
+        pair = pick(ordered, source.neighbouring_order_statistics(batch, below))
+        return pair[:1, :] + (pair[1:, :] - pair[:1, :]) * fraction
 
     def _leave_one_out(self, ordered: Array, order: Array) -> Array:
         xp = namespace(ordered)
@@ -61,22 +70,22 @@ class Quantile(Named):
         )
         return lower + (upper - lower) * fraction
 
-    def _studentize(self, ordered: Array, order: Array, source: Resampler) -> Studentized:
-        """The spread of the quantile's rank, times the slope of the order statistics near it."""
-        backend, n = source.backend, order.shape[-1]
-        below, above, fraction = straddle(n, self.q)
-        spread = math.sqrt(max(n * self.q * (1 - self.q), 1))
-        first, last = max(below - int(2 * spread), 0), min(above + int(2 * spread), n - 1)
-        targets = backend.asarray([[first], [below], [above], [last]])
-        order, scale = backend.as_indices(order), spread / (last - first)
+    def _studentize(self, ordered: Array, order: Array, scheme: Scheme) -> Studentized:
+        """The spread of the quantile's level, times the slope of the quantiles near it."""
+        n = order.shape[-1]
+        spread = math.sqrt(max(n * self.q * (1 - self.q), 1)) / n
+        least, most = max(self.q - 2 * spread, 0), min(self.q + 2 * spread, 1)
+        find, scale = (
+            _finder(ordered, order, [least, self.q, most], scheme),
+            spread / (most - least),
+        )
 
         def replicate(batch: Batch) -> tuple[Array, Array]:
-            found = pick(ordered, backend.positions(source.counts(batch), order, targets))
-            least, lower, upper, most = (found[at, ...] for at in range(4))
-            return lower + (upper - lower) * fraction, (most - least) * scale
+            found = find(batch)
+            return found[1, ...], (found[2, ...] - found[0, ...]) * scale
 
-        error = (ordered[:, last] - ordered[:, first])[:, None] * scale
-        return Studentized(error, replicate, backend.walk_cost(*order.shape))
+        error = (quantile_of_sorted(ordered, most) - quantile_of_sorted(ordered, least)) * scale
+        return Studentized(error, replicate, scheme.source.backend.walk_cost(*order.shape))
 
 
 def quantile(q: float) -> Quantile:

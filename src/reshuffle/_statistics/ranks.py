@@ -1,6 +1,7 @@
 """Ranks, with ties."""
 
 from reshuffle._arrays import Array, as_float, namespace, pick, runs
+from reshuffle._backends.segments import Segments
 
 
 def sort_order(x: Array) -> Array:
@@ -36,3 +37,21 @@ def midranks(x: Array, errors: Array | None = None) -> Array:
     """Ranks from 1. Ties share their average rank."""
     first, last = tie_runs(x, sort_order(x), errors)
     return as_float(first + last) / 2 + 1
+
+
+def order_within(x: Array, strata: Segments) -> Array:
+    """The order that sorts by stratum, and then by value."""
+    xp, order = namespace(x), sort_order(x)
+    codes = strata.backend.asarray(strata.codes[None, :])
+    return xp.argsort(codes * x.shape[-1] + xp.argsort(order, axis=-1), axis=-1)
+
+
+def rank_scores(x: Array, strata: Segments | None) -> Array:
+    """Scores that rise evenly with rank. Within strata, they are van Elteren's rank / (n + 1)."""
+    doubled = 2 * midranks(x)  # Whole numbers, and so known to be exact.
+    if strata is None:
+        return doubled
+    backend = strata.backend
+    starts = as_float(backend.asarray(strata.bounds[None, strata.codes]))
+    apart = doubled + starts * (2 * x.shape[-1] + 1)
+    return (midranks(apart) - starts) / (strata.spread(strata.lengths) + 1)

@@ -9,20 +9,40 @@ from reshuffle._arrays import (
     Array,
     as_float,
     average,
+    largest,
     namespace,
     nonzero_or_one,
     norm,
     pick,
     pooled,
+    total,
 )
+from reshuffle._backends.segments import Segments
+from reshuffle._statistics.ranks import sort_order
 
 EPSILON = 2.0**-52
+# Relative to the squares that it comes from, a smaller variance is the rounding of a constant.
+LEAST_VARIANCE = 1e-24
+
+
+def _fills_its_dtype(x: Array, epsilon: float) -> Array:
+    """Whether a feature has values as close as the dtype allows, so no coarser grid to tie on."""
+    xp, values = namespace(x), as_float(x)
+    most, least = largest(values), -largest(-values)
+    # Elsewhere the error is too slight to be worth a sort.
+    coarse = epsilon * xp.maximum(most, -least) > 1e-5 * (most - least)
+    if not xp.any(coarse):
+        return coarse
+    ordered = xp.sort(values, axis=-1)
+    gaps = ordered[:, 1:] - ordered[:, :-1]
+    close = (gaps > 0) & (gaps <= 1.5 * epsilon * xp.abs(ordered[:, 1:]))
+    return coarse & xp.any(close, axis=-1, keepdims=True)
 
 
 def resolution(*samples: Array) -> Array:
     """Each feature's relative error, from being stored in its dtype and a little arithmetic.
 
-    Whole numbers that the dtype holds exactly have none.
+    Whole numbers that the dtype holds have none, and nor has data that uses all its precision.
     """
     xp = namespace(samples[0])
 
@@ -31,13 +51,20 @@ def resolution(*samples: Array) -> Array:
         if not xp.isdtype(x.dtype, "real floating"):
             return none
         epsilon = float(xp.finfo(x.dtype).eps)
-        error = none + (epsilon / 2 + EPSILON)
+        error = none + (epsilon + EPSILON) / 2
+        if epsilon > EPSILON:
+            error = xp.where(_fills_its_dtype(x, epsilon), none, error)
         if not xp.any(xp.round(x[:, :1]) == x[:, :1]):
             return error
         exact = (xp.round(x) == x) & (xp.abs(x) <= 2 / epsilon)
         return xp.where(xp.all(exact, axis=-1, keepdims=True), none, error)
 
     return reduce(xp.maximum, map(of_one, samples))
+
+
+def capped(error: Array) -> Array:
+    """A relative error past this would call distinct resamples ties more often than true ones."""
+    return namespace(error).where(error < 0.02, error, 0.02)
 
 
 def subtract(x: Array, y: Array) -> Array:
@@ -59,9 +86,14 @@ class Differences(NamedTuple):
     def errors(self) -> Array:
         return self.relative * abs(self.values) + self.absolute
 
-    def error_norm(self, length: Array) -> Array:
+    def measured(self) -> tuple[Array, Array, Array]:
+        """The values, their length, and its relative error. Values that are all error are 0."""
+        xp, length = namespace(self.values), norm(self.values)
         repeats = self.values.shape[-1] / self.absolute.shape[-1]
-        return self.relative * length + norm(self.absolute) * math.sqrt(repeats)
+        error = self.relative + norm(self.absolute) * math.sqrt(repeats) / nonzero_or_one(length)
+        if not xp.any(noise := error >= 1):
+            return self.values, length, capped(error)
+        return xp.where(noise, 0.0, self.values), xp.where(noise, 0.0, length), capped(error)
 
 
 def differences(x: Array, y: Array | None) -> Differences:
@@ -96,16 +128,40 @@ class Standardised(NamedTuple):
     shifted: Array
 
 
-def standardise(*samples: Array) -> Standardised:
+def standardise(*samples: Array, strata: Segments | None = None) -> Standardised:
+    """With `strata`, each is shifted and centred by itself."""
     values = pooled(samples) if len(samples) > 1 else samples[0]
-    shifted = subtract(values, values[:, :1])
-    centre = average(shifted)
+    first = strata.firsts(values) if strata else values[:, :1]
+    shifted = subtract(values, first)
+    centre = strata.means(shifted) if strata else average(shifted)
     centred = shifted - centre
     length = norm(centred)
     divisor = nonzero_or_one(length)
-    offset = abs(as_float(values[:, :1]) + centre) * math.sqrt(values.shape[-1])
-    error = resolution(*samples) * (length + offset) / divisor
+    means = as_float(first) + centre
+    offset = norm(means) if strata else abs(means) * math.sqrt(values.shape[-1])
+    error = capped(resolution(*samples) * (length + offset) / divisor)
     return Standardised(centred / divisor, length, error, shifted)
+
+
+def squared_deviations(x: Array) -> Array:
+    shifted = x - x[:, :1]  # So that a constant gets exactly 0.
+    deviations = shifted - average(shifted)
+    return total(deviations * deviations)
+
+
+def about_pivot(x: Array) -> tuple[Array, Array]:
+    """The values less a typical one, and that one. Unlike the mean, no outlier drags it off."""
+    few = x[:, :: x.shape[-1] // 9 + 1]
+    middle = few.shape[-1] // 2
+    pivot = pick(few, sort_order(few)[:, middle : middle + 1])
+    return subtract(x, pivot), pivot
+
+
+def scaled_about_pivot(x: Array) -> tuple[Array, Array, Array]:
+    """As `about_pivot`, in a unit that keeps squares in range. A power of two rounds nothing."""
+    xp, (values, pivot) = namespace(x), about_pivot(x)
+    unit = 2.0 ** xp.floor(xp.log2(nonzero_or_one(largest(xp.abs(values)))))
+    return values / unit, as_float(pivot), unit
 
 
 def typical_deviation(values: Array, noise: Array | float = 0.0) -> tuple[Array, Array]:
@@ -140,3 +196,15 @@ def relative_noise(samples: Sequence[Array], epsilon: float, *, centres: bool = 
     # The bounds hold whether or not the statistic is as sensitive as a mean.
     noise = reduce(xp.maximum, map(of_one, samples)) + 512 * EPSILON
     return xp.where(noise < 0.05, noise, 0.05)
+
+
+def cancellation_noise(values: Array, size: Array, epsilon: float) -> Array:
+    """The largest of some values if they are all that rounding left of 0, and otherwise 0.
+
+    Such values are tiny beside data of this `size` or its square, and have few significant bits.
+    """
+    xp = namespace(values)
+    reach = largest(xp.abs(values))
+    tiny = (reach <= 64 * epsilon * xp.maximum(size, size * size)) & (reach < 1e-6)
+    grains = values / 2.0 ** (xp.floor(xp.log2(nonzero_or_one(reach))) - 10)
+    return xp.where(tiny & xp.all(grains == xp.round(grains), axis=-1, keepdims=True), reach, 0.0)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from reshuffle._arrays import (
     Array,
+    as_float,
     average,
     largest,
     namespace,
@@ -15,10 +16,18 @@ from reshuffle._arrays import (
     total,
 )
 from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.segments import Segments
 from reshuffle._backends.sums import sums_of
-from reshuffle._statistics.order import quantile_error, weighted_quantile
+from reshuffle._statistics.estimator import Scheme
+from reshuffle._statistics.order import quantile_error, weighted_quantiles
 from reshuffle._statistics.ranks import midranks, sort_order
-from reshuffle._statistics.rounding import adding_error, differences, sum_error
+from reshuffle._statistics.rounding import (
+    Differences,
+    adding_error,
+    differences,
+    squared_deviations,
+    sum_error,
+)
 from reshuffle._statistics.scorer import Scorer, TestStatistic, ratio, t_from_correlation
 
 
@@ -41,44 +50,40 @@ def _signed_sum(
 
 
 def mean(samples: Sequence[Array], source: Resampler) -> Scorer:
-    d = differences(*samples)
-    n, length, estimate = d.values.shape[-1], norm(d.values), average(d.values)
-    error = d.error_norm(length) / nonzero_or_one(length)
-    scorer = _signed_sum(d.values, length, error, source, statistic=estimate, estimate=estimate)
+    d, length, error = differences(*samples).measured()
+    n, estimate = d.shape[-1], average(d)
+    scorer = _signed_sum(d, length, error, source, statistic=estimate, estimate=estimate)
     scorer.link = lambda score: score / n
     return scorer
 
 
 def t(samples: Sequence[Array], source: Resampler) -> Scorer:
     """Flips keep the sum of squares, so t rises with the sum alone."""
-    xp, d = namespace(samples[0]), differences(*samples)
-    n, length = d.values.shape[-1], norm(d.values)
-    divisor = nonzero_or_one(length)
-    z = d.values / divisor
-    shifted = d.values - d.values[:, :1]
-    centre = average(shifted)
-    deviations = (shifted - centre) / divisor
-    estimate = d.values[:, :1] + centre
-    error = xp.sqrt(total(deviations * deviations) / (n * (n - 1)))
-    statistic = ratio(estimate / divisor, error)
+    xp, (d, length, error) = namespace(samples[0]), differences(*samples).measured()
+    n, z = d.shape[-1], d / nonzero_or_one(length)
+    centre, squares = average(z), squared_deviations(z)
+    statistic = ratio(centre, xp.sqrt(squares / (n * (n - 1))))
     scorer = _signed_sum(
-        z, xp.sign(length), d.error_norm(length) / divisor, source,
-        statistic=statistic, estimate=estimate,
-    )  # fmt: skip
+        z, xp.sign(length), error, source, statistic=statistic, estimate=average(d)
+    )
     noise = 2 * adding_error(n, source.epsilon(z))
     scorer.link = lambda score: t_from_correlation(score / math.sqrt(n), n - 1, noise)
     return scorer
 
 
-def rank(samples: Sequence[Array], source: Resampler) -> Scorer:
-    """Wilcoxon's W⁺. Zeros take no rank."""
-    xp, d = namespace(samples[0]), differences(*samples)
-    errors, sizes = d.errors(), xp.abs(d.values)
+def signed_ranks(d: Differences) -> Array:
+    """Zeros take no rank."""
+    xp, errors, sizes = namespace(d.values), d.errors(), abs(d.values)
     zero = sizes <= errors
-    zeros = total(xp.astype(zero, xp.float64))
-    ranks = midranks(xp.where(zero, 0.0, sizes), xp.where(zero, 0.0, errors)) - zeros
-    halves = xp.where(zero, 0.0, ranks / 2)
-    terms, centre = halves * xp.sign(d.values), total(halves)
+    ranks = midranks(xp.where(zero, 0.0, sizes), xp.where(zero, 0.0, errors))
+    return xp.where(zero, 0.0, ranks - total(as_float(zero))) * xp.sign(d.values)
+
+
+def rank(samples: Sequence[Array], source: Resampler) -> Scorer:
+    """Wilcoxon's W⁺."""
+    xp, d = namespace(samples[0]), differences(*samples)
+    terms = signed_ranks(d) / 2
+    centre = total(xp.abs(terms))
     return _signed_sum(
         terms, norm(terms), 0.0, source,
         statistic=centre + total(terms),
@@ -87,18 +92,20 @@ def rank(samples: Sequence[Array], source: Resampler) -> Scorer:
     )  # fmt: skip
 
 
-def quantile(samples: Sequence[Array], source: Resampler, q: float = 0.5) -> Scorer:
+def quantile(
+    samples: Sequence[Array], source: Resampler, q: float = 0.5, clusters: Segments | None = None
+) -> Scorer:
     """Sort every value with both signs once. A resample then picks one of each pair."""
     xp, d = namespace(samples[0]), differences(*samples)
     n = d.values.shape[-1]
     candidates = xp.concat([d.values, -d.values], axis=-1)
     order = sort_order(candidates)
     ordered = pick(candidates, order)
-    find = weighted_quantile(ordered, order, n, q, source.backend)
+    find = weighted_quantiles(ordered, order, [q], n, source.backend)
 
     def score(batch: Batch) -> Array:
-        kept = source.counts(batch)
-        return find(batch.once("picked", lambda: xp.concat([kept, 1 - kept], axis=-1)))
+        kept = Scheme(source, clusters).row_counts(batch)
+        return find(batch.once("picked", lambda: xp.concat([kept, 1 - kept], axis=-1)))[0, ...]
 
     observed = quantile_of_sorted(xp.sort(d.values, axis=-1), q)
     tolerance = quantile_error(ordered, q, d.relative, largest(d.absolute))

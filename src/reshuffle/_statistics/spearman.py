@@ -12,8 +12,8 @@ from reshuffle._arrays import (
     widened,
 )
 from reshuffle._backends.base import Backend, Cost
-from reshuffle._backends.resampler import Batch, Resampler
-from reshuffle._statistics.estimator import Estimator, Named
+from reshuffle._backends.resampler import Batch
+from reshuffle._statistics.estimator import Estimator, Named, Scheme
 from reshuffle._statistics.means import correlation
 from reshuffle._statistics.ranks import midranks, sort_order, tie_runs
 
@@ -72,7 +72,7 @@ def _leave_one_out(x: _Column, y: _Column) -> Array:
 
 
 class Spearman(Named):
-    columns, has_error_formula = 2, False
+    columns = 2
 
     def __call__(self, *samples: Array, axis: int = -1) -> Array:
         xp = namespace(samples[0])
@@ -82,8 +82,8 @@ class Spearman(Named):
         r = correlation(total(a * b), total(a * a) * total(b * b))
         return as_result(xp.reshape(r, moved[0].shape[:-1]))
 
-    def prepare(self, columns: Sequence[Array], source: Resampler) -> Estimator:
-        backend, xp = source.backend, source.backend.xp
+    def prepare(self, columns: Sequence[Array], scheme: Scheme) -> Estimator:
+        backend, xp = scheme.source.backend, scheme.source.backend.xp
         features, n = max(x.shape[0] for x in columns), columns[0].shape[-1]
         pairs = [
             [_Column(widened(x, features)[at : at + 1, :], backend) for x in columns]
@@ -94,7 +94,7 @@ class Spearman(Named):
             return xp.concat([function(x, y) for x, y in pairs])
 
         def replicate(batch: Batch) -> Array:
-            counts = as_float(source.counts(batch))
+            counts = as_float(scheme.row_counts(batch))
             return each(lambda x, y: _of_counts(counts, x, y))
 
         return Estimator(

@@ -70,9 +70,11 @@ class CpuBackend(KernelBackend):
         self.launch("tail_counts", 1, 1, np.ascontiguousarray(scores), low, high, out)
         return out
 
-    def maximum_counts(self, scores: Array, sign: int, order: Array, bars: Array) -> Array:
-        out = np.empty(len(order), np.int64)
-        self.launch("maximum_counts", 1, 1, np.ascontiguousarray(scores), sign, order, bars, out)
+    def maximum_counts(
+        self, scores: Array, sign: int, order: Array, bars: Array
+    ) -> tuple[Array, Array]:
+        out = np.empty(len(order), np.int64), np.full(scores.shape[1], -np.inf)
+        self.launch("maximum_counts", 1, 1, np.ascontiguousarray(scores), sign, order, bars, *out)
         return out
 
     def segment_sums(self, x: Array, segments: Any) -> Array:

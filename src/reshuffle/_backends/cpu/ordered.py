@@ -45,6 +45,8 @@ def positions(weights: Array, order: Array, targets: Array, out: Array) -> None:
             at, reached = u64(0), 0
             for k in range(len(targets)):
                 target = targets[k, min(row, targets.shape[1] - 1)]
+                if reached > target:
+                    at, reached = u64(0), 0
                 while at + STRIDE < n:
                     ahead = reached
                     for step in range(STRIDE):

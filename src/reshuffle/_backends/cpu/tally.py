@@ -19,8 +19,9 @@ def tail_counts(scores: Array, low: Array, high: Array, out: Array) -> None:
 
 
 @kernel
-def maximum_counts(scores: Array, sign: int, order: Array, bars: Array, out: Array) -> None:
-    running = np.full(scores.shape[1], -np.inf)
+def maximum_counts(
+    scores: Array, sign: int, order: Array, bars: Array, out: Array, running: Array
+) -> None:
     for step in range(len(order)):
         values, bar, hits = scores[order[step]], bars[step], 0
         for row in range(len(running)):

@@ -68,10 +68,12 @@ class CudaBackend(KernelBackend):
         self.launch(kernel, shape[-1], lanes, *args, parts)
         return self.xp.sum(parts, axis=0)
 
-    def maximum_counts(self, scores: Array, sign: int, order: Array, bars: Array) -> Array:
+    def maximum_counts(
+        self, scores: Array, sign: int, order: Array, bars: Array
+    ) -> tuple[Array, Array]:
         rows, lanes = scores.shape[1], math.isqrt(len(order))
         arrays = self.xp.ascontiguousarray(scores, dtype=np.float64), sign, order
         maxima, hits = self.empty((lanes, rows), np.float64), self.empty((len(order), rows), bool)
         self.launch("stretch_maxima", rows, lanes, *arrays, maxima)
         self.launch("maximum_hits", rows, lanes, *arrays, maxima, bars, hits)
-        return self.xp.sum(hits, axis=1, dtype=np.int64)
+        return self.xp.sum(hits, axis=1, dtype=np.int64), self.xp.max(maxima, axis=0)

@@ -23,6 +23,7 @@ KERNEL(positions, ARRAY2(const int, weights), ARRAY2(const int, order), ARRAY2(c
     i64 at = 0, reached = 0;
     for (i64 k = 0; k < targets_0; k++) {
         const i64 target = targets[k * targets_1 + lesser(row, targets_1 - 1)];
+        if (reached > target) at = reached = 0;
         while (at + 1 < n && reached + weight[sorted[at]] <= target) reached += weight[sorted[at++]];
         out[(k * lanes + lane) * rows + row] = at;
     }

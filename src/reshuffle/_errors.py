@@ -1,9 +1,17 @@
-"""The library's one kind of warning."""
+"""The library's own errors and warning."""
 
 import os
 import sys
 import warnings
 from types import FrameType
+
+
+class BackendUnavailableError(RuntimeError):
+    """The backend that was asked for can't run here."""
+
+
+class DesignError(ValueError):
+    """The rows that there are can't support the analysis."""
 
 
 class ResamplingWarning(RuntimeWarning):

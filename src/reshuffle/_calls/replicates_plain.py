@@ -1,0 +1,162 @@
+"""`Replicates` of a callable, which gets every part's columns."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from reshuffle._arrays import Array, average, norm, row_major, total
+from reshuffle._backends.cpu import CPU
+from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.segments import Segments
+from reshuffle._calls.limits import MOST_JACKKNIFED_BY_CALLABLE, refuse_past
+from reshuffle._calls.replicates import Job, Part, Replicates, collect
+from reshuffle._engine import Engine
+from reshuffle._inference.jackknife import Deleted
+from reshuffle._plans import Draws, Integers, LeaveOut, Shuffles, bounds_of
+from reshuffle._statistics.callables import Plain, repeated, rows_of_units
+from reshuffle._statistics.rounding import relative_noise
+
+# Past these many units, the jackknife deletes groups: for BCa, and inside each resample.
+MOST_DELETIONS = 2000
+MOST_NESTED_DELETIONS = 64
+
+# For each part, (resamples, units) indices, or None to leave it as it is.
+Picks = Sequence[Array | None]
+
+
+def _shuffled(units: int, strata: Segments | None) -> Integers:
+    """A fixed random order within strata. In sorted data, neighbours would be alike."""
+    plan = Shuffles(strata.bounds if strata else bounds_of([units]))
+    return Resampler(CPU, Draws(plan)).indices(Batch(range(1)))[0].astype(np.int64)  # type: ignore[no-any-return]
+
+
+def _dealt(units: int, size: int) -> Integers:
+    """An order in which each run of `size` is spread evenly over the units, and so the strata."""
+    used = units // size * size
+    return np.r_[np.arange(used).reshape(size, -1).T.ravel(), used:units]  # type: ignore[no-any-return]
+
+
+class PlainReplicates(Replicates):
+    def __init__(self, plain: Plain, parts: Sequence[Part], engine: Engine) -> None:
+        self._plain, self._engine, self._backend = plain, engine, engine.backend
+        self._columns = [[row_major(x) for x in part.columns] for part in parts]
+        self._schemes = [part.scheme for part in parts]
+        self._clusters = [scheme.clusters for scheme in self._schemes]
+        self.estimate, self.shape, self.epsilon = plain.observed, plain.shape, plain.epsilon
+
+    def noise(self) -> Array:
+        columns = [x for part in self._columns for x in part]
+        return self._plain.per_output(relative_noise(columns, self.epsilon))
+
+    def _gather(self, picks: Picks, units: Sequence[Segments | None]) -> Iterator[list[Array]]:
+        """The function's arguments, for all the resamples or, if their lengths differ, for each."""
+        for rows in rows_of_units(picks, units, self._backend):
+            count = next(x.shape[0] for x in rows if x is not None)
+            yield [
+                repeated(x, count) if indices is None else self._backend.take(x, indices)
+                for columns, indices in zip(self._columns, rows, strict=True)
+                for x in columns
+            ]
+
+    def _evaluate(self, picks: Picks) -> Array:
+        return self._plain.in_turn(self._gather(picks, self._clusters))
+
+    def _draw(self, rows: range) -> list[Array]:
+        return [scheme.source.indices(Batch(rows)) for scheme in self._schemes]
+
+    def _job(self, pick: Callable[[range], Picks], units: Sequence[Segments | None]) -> Job:
+        return Job(
+            lambda rows: list(self._gather(pick(rows), units)),
+            self._plain.cost,
+            lambda gathered: [self._plain.in_turn(gathered)],
+        )
+
+    def values(self) -> Job:
+        return self._job(self._draw, self._clusters)
+
+    def _nested_error(self, picks: Sequence[Array]) -> Array:
+        """Each resample's standard error, by a jackknife over groups of its own units."""
+        backend, xp, pulls = self._backend, self._backend.xp, []
+        for at, (scheme, indices) in enumerate(zip(self._schemes, picks, strict=True)):
+            n, run = indices.shape[-1], scheme.block_rows
+            size = run * math.ceil(n // run / MOST_NESTED_DELETIONS)
+            if not scheme.blocks:
+                indices = xp.take(indices, backend.asarray(_dealt(n, size)), axis=1)
+            shorter = (
+                xp.concat([indices[:, :start], indices[:, start + size :]], axis=-1)
+                if start + size < n
+                else indices[:, :start]
+                for start in range(0, n - size + 1, size)
+            )
+            values = xp.stack(
+                [self._evaluate([*picks[:at], x, *picks[at + 1 :]]) for x in shorter], axis=-1
+            )
+            with np.errstate(all="ignore"):
+                values = values - values[..., :1]
+                pulls.append(
+                    (values - average(values)) * math.sqrt((n - size) / (size * (n // size)))
+                )
+        with np.errstate(all="ignore"):
+            error = norm(xp.concat(pulls, axis=-1))[..., 0]
+        return xp.where(xp.isfinite(error), error, 0.0)
+
+    def values_and_errors(self) -> tuple[Array, Job]:
+        backend = self._backend
+        own = [
+            np.arange(x.source.plan.n) if x.blocks else _shuffled(x.source.plan.n, x.strata)
+            for x in self._schemes
+        ]
+        error = self._nested_error([backend.as_indices(backend.asarray(x[None, :])) for x in own])
+        cost = self._plain.cost
+        cost = cost._replace(bytes=cost.bytes + 32 * MOST_NESTED_DELETIONS * error.shape[0])
+        return error, Job(self._draw, cost, lambda x: [self._evaluate(x), self._nested_error(x)])
+
+    def _each(self, at: int, count: int, pick: Callable[[range], Array]) -> Array:
+        """The statistic on `count` variations of one part, with the others as they are."""
+        units = [scheme.clusters or scheme.blocks for scheme in self._schemes]
+        others: list[Array | None] = [None] * len(units)
+        job = self._job(lambda rows: [*others[:at], pick(rows), *others[at + 1 :]], units)
+        out = self._backend.empty((self.estimate.shape[0], count), self._backend.xp.float64)
+        collect(job, range(count), [out], self._engine)
+        return out
+
+    def _stratified_bias(self, at: int, strata: Segments) -> Array:
+        """Deleting a unit changes the mix of strata, so replace each by another of its stratum."""
+        backend, n = self._backend, len(strata.codes)
+        order, following = _shuffled(n, strata), np.arange(1, n + 1)
+        following[strata.bounds[1:] - 1] = strata.bounds[:-1]
+
+        def pick(rows: range) -> Array:
+            indices = np.tile(order, (len(rows), 1))
+            indices[np.arange(len(rows)), rows] = order[following[rows]]
+            return backend.as_indices(backend.asarray(indices))
+
+        return total(self._each(at, n, pick) - self.estimate) / 2
+
+    def _jackknife_part(self, at: int, *, exact: bool) -> Deleted:
+        backend, scheme = self._backend, self._schemes[at]
+        n = scheme.blocks.count if scheme.blocks else scheme.source.plan.n
+        size = 1 if exact else math.ceil(n / MOST_DELETIONS)
+        remedy = "Use a named statistic or `from_means`, or use `bootstrap`."
+        refuse_past(
+            n // size, MOST_JACKKNIFED_BY_CALLABLE, "The number of calls to `statistic`", remedy
+        )
+        deleter = Resampler(backend, Draws(LeaveOut(n, size)))
+        if size > 1:
+            order = backend.as_indices(
+                backend.asarray(_shuffled(n, scheme.strata)[None, _dealt(n, size)])
+            )
+            return Deleted(
+                self._each(
+                    at,
+                    n // size,
+                    lambda rows: backend.take(order, deleter.indices(Batch(rows)))[0, ...],
+                )
+            )
+        values = self._each(at, n, lambda rows: deleter.indices(Batch(rows)))
+        bias = self._stratified_bias(at, scheme.strata) if exact and scheme.strata else 0.0
+        return Deleted.of_unweighted(values, self.estimate, scheme.strata, bias)
+
+    def jackknife(self, *, exact: bool) -> list[Deleted]:
+        return [self._jackknife_part(at, exact=exact) for at in range(len(self._schemes))]

@@ -1,0 +1,78 @@
+"""A regression's tested columns and covariates, with categories as indicator columns."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reshuffle._arrays import Array
+from reshuffle._backends.selection import on_host
+from reshuffle._inputs.convert import as_numbers, is_frame
+from reshuffle._inputs.labels import as_labels, missing_labels, ordered_levels
+
+
+class Columns(NamedTuple):
+    columns: list[Array]
+    # The rows in which any value is missing.
+    gaps: Array
+
+
+def _each_column(data: Any, name: str) -> dict[str, Any]:
+    if is_frame(data):
+        import narwhals as nw
+
+        frame = nw.from_native(data, eager_only=True)
+        return {f"Column {x.name!r} of {name}": x.to_native() for x in frame.iter_columns()}
+    values = on_host(data)
+    if isinstance(values, list | tuple):
+        # As objects, so that NumPy does not turn the numbers beside text into text.
+        values = np.array(values, dtype=object)
+    if np.ndim(values) != 2:
+        return {name: values}
+    return {f"Column {at} of {name}": values[:, at] for at in range(values.shape[1])}
+
+
+def _is_categorical(column: Any, values: Array) -> bool:
+    kind = type(getattr(column, "dtype", None)).__name__
+    return (
+        kind in ("CategoricalDtype", "Categorical", "Enum")
+        or values.dtype.kind in "UST"
+        or (
+            values.dtype.kind == "O"
+            and all(isinstance(x, str) for x in values[~missing_labels(values)])
+        )
+    )
+
+
+def design_columns(data: Any, name: str, n: int, *, omit: bool) -> Columns:
+    """A category becomes one column for each level but the first."""
+    columns, gaps = [], np.zeros(n, bool)
+    if data is not None and (np.ndim(data) not in (1, 2) or len(on_host(data)) != n):
+        raise ValueError(
+            f"{name} must have one row for each of the {n} observations, and one column for each "
+            f"variable; it has shape {tuple(np.shape(data))}."
+        )
+    for own, column in ({} if data is None else _each_column(data, name)).items():
+        values = as_labels(column, own, n)
+        missing = missing_labels(values)
+        if missing.any() and not omit:
+            raise ValueError(
+                f"{own} has {missing.sum()} missing value(s), the first at position "
+                f"{missing.argmax()}. Pass nan_policy='omit' to leave those rows out."
+            )
+        gaps |= missing
+        if _is_categorical(column, values):
+            values = np.where(missing, None, values) if missing.any() else values
+            levels = ordered_levels(column, values[~missing])
+            if len(levels) >= n:
+                raise ValueError(
+                    f"{own} has a different category in every row. Make it numeric or drop it."
+                )
+            columns += [values == level for level in levels[1:] or levels]
+            continue
+        numbers = as_numbers(values, own)
+        if np.isinf(numbers).any():
+            raise ValueError(
+                f"{own} has an infinite value at position {np.isinf(numbers).argmax()}."
+            )
+        columns.append(numbers)
+    return Columns(columns, gaps)

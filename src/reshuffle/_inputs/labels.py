@@ -1,0 +1,171 @@
+"""Strata, clusters and groups: labels of any type, as whole-number codes on the host."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reshuffle._arrays import Array
+from reshuffle._backends.selection import on_host
+from reshuffle._inputs.convert import check_same_index, is_frame, is_sample
+from reshuffle._plans import Integers
+
+
+def by_first_appearance(values: Array) -> Integers:
+    """Number the distinct values 0, 1, … as they first appear, so their type is of no account."""
+    n = len(values)
+    if values.dtype.kind not in "biuf":
+        listed = values.tolist()
+        numbers = {label: code for code, label in enumerate(dict.fromkeys(listed))}
+        return np.fromiter(map(numbers.__getitem__, listed), np.int64, n)
+    if values.dtype.kind in "iu" and int(values.max()) - (least := int(values.min())) < 4 * n:
+        wide = values if values.itemsize == 8 else values.astype(np.int64)
+        slots = (wide - least if least else wide).view(np.int64)  # No sort for ordinary ids.
+    else:
+        slots = np.unique(values, return_inverse=True)[1]
+    first = np.full(slots.max() + 1, n)
+    np.minimum.at(first, slots, np.arange(n))
+    codes = np.empty(len(first), np.int64)
+    present = np.flatnonzero(first < n)
+    codes[present[np.argsort(first[present])]] = np.arange(len(present))
+    return codes[slots]  # type: ignore[no-any-return]
+
+
+def _is_missing(label: Any) -> bool:
+    # NaN and NaT differ from themselves. pandas's NA won't say.
+    return label is None or type(label).__name__ == "NAType" or bool(label != label)
+
+
+def missing_labels(values: Array) -> Array:
+    if values.dtype.kind != "O":
+        return values != values
+    if any(map(_is_missing, set(values.tolist()))):
+        return np.fromiter(map(_is_missing, values), bool, len(values))
+    return np.zeros(len(values), bool)
+
+
+def as_labels(labels: Any, name: str, n: int) -> Array:
+    """One label for each of n rows, with None or NaN for any that is missing."""
+    if isinstance(labels, np.ma.MaskedArray):
+        labels = labels.tolist()
+    if isinstance(labels, list | tuple) and len(set(map(type, labels))) != 1:
+        values = np.fromiter(labels, object, len(labels))  # NumPy would turn 1 into "1".
+    else:
+        values = np.asarray(on_host(labels))
+    if values.ndim == 2 and len(values) == n:  # Several columns name a label together.
+        gaps = missing_labels(values.ravel()).reshape(values.shape).any(axis=1)
+        values = np.fromiter(map(tuple, values.tolist()), object, n)
+        values[gaps] = None
+    if values.shape != (n,):
+        raise ValueError(
+            f"{name} must have one label for each of {n} observations; it has shape {values.shape}."
+        )
+    return values
+
+
+def complete_labels(labels: Any, name: str, n: int) -> Array:
+    values = as_labels(labels, name, n)
+    if (missing := missing_labels(values)).any():
+        raise ValueError(
+            f"{name} has {missing.sum()} missing label(s), the first at position "
+            f"{missing.argmax()}. Drop those rows, or give them a label of their own."
+        )
+    return values
+
+
+def _one_for_each(labels: Any, name: str, lengths: Sequence[int]) -> dict[str, Any]:
+    count = len(lengths)
+    nested = isinstance(labels, list | tuple) or (
+        getattr(labels, "ndim", 1) == 2 and not is_frame(labels)
+    )
+    if nested and len(labels) == count and all(map(is_sample, labels)):
+        return {f"`{name}[{at}]`": each for at, each in enumerate(labels)}
+    if count > 1:
+        raise ValueError(
+            f"The {count} samples are independent, so `{name}` takes {count} label arrays, one "
+            f"for each: {name}=(labels_of_x, labels_of_y)."
+        )
+    return {f"`{name}`": labels}
+
+
+def _codes(
+    labels: Any, name: str, given: Mapping[str, Any], lengths: Sequence[int], axis: int
+) -> list[Integers] | None:
+    if labels is None:
+        return None
+    each = _one_for_each(labels, name, lengths)
+    arrays = [complete_labels(x, own, n) for (own, x), n in zip(each.items(), lengths, strict=True)]
+    for (own, x), (sample, data) in zip(each.items(), given.items(), strict=False):
+        check_same_index([(sample, data, axis), (own, x, 0)])
+    if len({x.dtype.kind in "biuf" for x in arrays}) > 1:
+        arrays = [x.astype(object) for x in arrays]
+    codes = by_first_appearance(np.concatenate(arrays) if len(arrays) > 1 else arrays[0])
+    return np.split(codes, np.cumsum(lengths[:-1])) if len(arrays) > 1 else [codes]
+
+
+class Labels(NamedTuple):
+    """Codes for each set of independent rows. Equal codes mean the same in every set."""
+
+    strata: Sequence[Integers] | None = None
+    clusters: Sequence[Integers] | None = None
+
+    @staticmethod
+    def of(
+        strata: Any, clusters: Any, given: Mapping[str, Any], lengths: Sequence[int], axis: int
+    ) -> "Labels":
+        labels = Labels(
+            _codes(strata, "strata", given, lengths, axis),
+            _codes(clusters, "clusters", given, lengths, axis),
+        )
+        if labels.strata and labels.clusters:
+            of_row, cluster = np.concatenate(labels.strata), np.concatenate(labels.clusters)
+            if (spanning := per_unit(of_row, cluster)[cluster] != of_row).any():
+                raise ValueError(
+                    f"The cluster of observation {spanning.argmax()} spans several strata; each "
+                    "must lie in one. If cluster labels restart in each stratum, combine the two "
+                    "labels; otherwise leave out `strata`."
+                )
+        return labels
+
+    @property
+    def given(self) -> bool:
+        return self.strata is not None or self.clusters is not None
+
+    def select(self, rows: Sequence[Integers]) -> "Labels":
+        """Those of some rows of each set."""
+        return Labels._make(
+            codes and [x[at] for x, at in zip(codes, rows, strict=False)] for codes in self
+        )
+
+
+def per_unit(of_row: Integers, units: Integers) -> Integers:
+    """Each unit's label, taken from its last row."""
+    labels = np.zeros(units.max() + 1, np.int64)
+    labels[units] = of_row
+    return labels
+
+
+def compact(codes: Integers) -> Integers:
+    """The same codes in the same order, with the unused numbers closed up."""
+    used = np.bincount(codes) > 0
+    return codes if used.all() else (np.cumsum(used) - 1)[codes]
+
+
+def renumbered_by(units: Integers, keys: Integers) -> tuple[Integers, Integers]:
+    """Each row's unit, renumbered so that the units' keys ascend; and those keys."""
+    order = np.argsort(keys, kind="stable")
+    return np.argsort(order)[units], keys[order]
+
+
+def ordered_levels(labels: Any, values: Array) -> list[Any]:
+    """The distinct labels: in a categorical's own order, or else sorted."""
+    present = (
+        np.unique(values).tolist() if values.dtype.kind in "biuf" else list(set(values.tolist()))
+    )
+    declared = getattr(getattr(labels, "dtype", None), "categories", None)
+    if hasattr(declared, "__len__"):
+        return [level for level in declared if level in set(present)]  # type: ignore[union-attr]
+    try:
+        return sorted(present)
+    except TypeError:  # Labels of several types have no order of their own.
+        return sorted(present, key=str)

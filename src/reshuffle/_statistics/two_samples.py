@@ -1,0 +1,188 @@
+"""Statistics that compare two samples, under relabelling."""
+
+import math
+from collections.abc import Sequence
+
+from reshuffle._arrays import (
+    Array,
+    as_float,
+    namespace,
+    pick,
+    pooled,
+    total,
+)
+from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.sums import sums_of
+from reshuffle._statistics.groups import (
+    cancellation,
+    each_group,
+    mean_contrast,
+    quantile_contrast,
+    sizes_of,
+)
+from reshuffle._statistics.order import quantile_error, sorted_about_median, weighted_quantiles
+from reshuffle._statistics.ranks import changes, midranks, sort_order
+from reshuffle._statistics.rounding import (
+    adding_error,
+    resolution,
+    squared_deviations,
+    standardise,
+    sum_error,
+)
+from reshuffle._statistics.scorer import (
+    Scorer,
+    TestStatistic,
+    quotient_range,
+    ratio,
+    t_from_correlation,
+)
+
+
+def _first_group_sum(
+    terms: Array, length: Array, error: Array, n1: int, source: Resampler, **results: Array
+) -> Scorer:
+    """Scores are the first group's sums of centred terms with this length and relative error."""
+    sums = sums_of(source, [terms])
+    observed = total(terms[:, :n1])
+    tolerance = length * sum_error(error, terms.shape[-1], source.epsilon(terms))
+    return Scorer(
+        score=lambda batch: sums.read(batch)[0][:, 0, :],
+        cost=sums.cost,
+        low=observed - tolerance,
+        high=observed + tolerance,
+        varies=length > 0,
+        **results,
+    )
+
+
+def mean(samples: Sequence[Array], source: Resampler) -> Scorer:
+    data, (n1, n2) = standardise(*samples), sizes_of(samples)
+    estimate = mean_contrast(data, samples)
+    return _first_group_sum(
+        data.z * data.length, data.length, data.error, n1, source,
+        statistic=estimate, estimate=estimate, link=lambda score: score * (1 / n1 + 1 / n2),
+    )  # fmt: skip
+
+
+def t(samples: Sequence[Array], source: Resampler) -> Scorer:
+    """Relabelling keeps the total sum of squares, so the pooled t rises with one sum."""
+    xp, data, (n1, n2) = namespace(samples[0]), standardise(*samples), sizes_of(samples)
+    spread, freedom = math.sqrt(1 / n1 + 1 / n2), n1 + n2 - 2
+    estimate = mean_contrast(data, samples)
+    within = total(each_group(squared_deviations, data.z, samples))
+    noise = 4 * adding_error(n1 + n2, source.epsilon(data.z))
+    return _first_group_sum(
+        data.z, xp.sign(data.length), data.error, n1, source,
+        statistic=ratio(estimate, data.length * spread * xp.sqrt(within / freedom)),
+        estimate=estimate,
+        link=lambda score: t_from_correlation(score * spread, freedom, noise),
+    )  # fmt: skip
+
+
+def rank(samples: Sequence[Array], source: Resampler) -> Scorer:
+    """Mann and Whitney's U for the first sample."""
+    n1, n2 = sizes_of(samples)
+    terms = midranks(pooled(samples)) - (n1 + n2 + 1) / 2
+    return _first_group_sum(
+        terms, total(terms * terms) ** 0.5, 0.0, n1, source,
+        statistic=total(terms[:, :n1]) + n1 * n2 / 2,
+        estimate=quantile_contrast(samples),
+        null_value=n1 * n2 / 2,
+    )  # fmt: skip
+
+
+def welch(samples: Sequence[Array], source: Resampler) -> Scorer:
+    xp, data, (n1, n2) = namespace(samples[0]), standardise(*samples), sizes_of(samples)
+    sums = sums_of(source, [data.z, data.z * data.z])
+    # The difference in means is `lever` times the first group's sum. In those units, its
+    # variance is a · (first group's squared deviations) + b · (second's).
+    lever = 1 / n1 + 1 / n2
+    a, b = (1 / (n * (n - 1) * lever**2) for n in (n1, n2))
+    noise = (a + b) * cancellation([n1, n2], source.epsilon(data.z))
+
+    def score(batch: Batch) -> Array:
+        first, squares = (x[:, 0, :] for x in sums.read(batch))
+        variance = first * first
+        variance *= -(a / n1 + b / n2)
+        variance += (a - b) * squares + b
+        return first / xp.sqrt(xp.where(variance > noise, variance, 0.0))
+
+    deviations = each_group(squared_deviations, data.z, samples)
+    error = xp.sqrt(a * deviations[:, :1] + b * deviations[:, 1:])
+    slack = xp.sqrt(error * error + 2 * noise) - xp.sqrt(
+        xp.maximum(error * error - 2 * noise, 0 * error)
+    )
+    estimate = mean_contrast(data, samples)
+    first = ratio(estimate, data.length * lever)
+    low, high = quotient_range(
+        first, sum_error(data.error, n1 + n2, source.epsilon(data.z)),
+        error, slack + 2 * data.error * math.sqrt(max(a, b)),
+    )  # fmt: skip
+    return Scorer(
+        score=score,
+        cost=sums.cost,
+        low=low,
+        high=high,
+        statistic=ratio(first, error),
+        estimate=estimate,
+        varies=data.length > 0,
+    )
+
+
+def quantile(samples: Sequence[Array], source: Resampler, q: float = 0.5) -> Scorer:
+    ordered, order, middle = sorted_about_median(pooled(samples))
+    first, second = (
+        weighted_quantiles(ordered, order, [q], n, source.backend) for n in sizes_of(samples)
+    )
+
+    def score(batch: Batch) -> Array:
+        members = source.counts(batch)
+        return (first(members) - second(batch.once("others", lambda: 1 - members)))[0, ...]
+
+    observed, relative = quantile_contrast(samples, q), resolution(*samples)
+    tolerance = quantile_error(ordered, q, relative, relative * abs(as_float(middle)))
+    return Scorer(
+        score=score,
+        cost=source.backend.walk_cost(2 * order.shape[0], order.shape[1]),
+        low=observed - tolerance,
+        high=observed + tolerance,
+        statistic=observed,
+        estimate=observed,
+        varies=ordered[:, -1:] > ordered[:, :1],
+    )
+
+
+def ks(samples: Sequence[Array], source: Resampler, alternative: str = "two-sided") -> Scorer:
+    """Kolmogorov and Smirnov's D. Scores are n₁n₂·D, which is a whole number."""
+    backend, values, (n1, n2) = source.backend, pooled(samples), sizes_of(samples)
+    xp, order = backend.xp, backend.as_indices(sort_order(values))
+    steps = changes(pick(values, order))
+    ends = backend.as_indices(xp.concat([steps, xp.ones_like(steps[:, :1])], axis=-1))
+
+    def distance(members: Array) -> Array:
+        walked = as_float(backend.excursions(members, order, ends, n2, n1))
+        above, below = walked[0, ...], 0 - walked[1, ...]
+        return {"greater": above, "less": below}.get(alternative, xp.maximum(above, below))
+
+    observed = distance(backend.as_indices(backend.arange(0, n1 + n2) < n1)[None, :])
+    return Scorer(
+        score=lambda batch: distance(source.counts(batch)),
+        cost=backend.walk_cost(2 * order.shape[0], order.shape[1]),
+        low=observed - 0.5,
+        high=observed + 0.5,
+        statistic=observed / (n1 * n2),
+        estimate=quantile_contrast(samples),
+        varies=xp.any(steps, axis=-1, keepdims=True),
+        link=lambda score: score / (n1 * n2),
+        one_tail=True,
+    )
+
+
+STATISTICS: dict[str, TestStatistic] = {
+    "welch": welch,
+    "t": t,
+    "mean": mean,
+    "median": quantile,
+    "rank": rank,
+    "ks": ks,
+}
