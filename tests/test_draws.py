@@ -240,9 +240,13 @@ def test_every_backend_draws_the_same_bits_and_adds_them_up(draws, place):
         on_device = [place.put(term) for term in terms]
         if isinstance(plan, Shuffles):
             for moving in (terms, terms[:, :1]):
-                sums = products_of(source, on_device, [place.put(term) for term in moving])
+                sums = products_of(
+                    source, [(a, [place.put(b)]) for a, b in zip(on_device, moving, strict=True)]
+                )
                 expected = (terms[:, :, None] * moving[:, :, rows]).sum(axis=-1)
-                np.testing.assert_allclose(place.get(tuple(sums.read(batch))), expected, atol=1e-9)
+                np.testing.assert_allclose(
+                    place.get(tuple(sums.read(batch)))[:, :, 0], expected, atol=1e-9
+                )
             continue
         if isinstance(plan, SignFlips):
             expected = (terms @ (2 * rows - 1).T)[:, :, None]

@@ -51,6 +51,10 @@ def nonzero_or_one(x: Array) -> Array:
 def norm(x: Array) -> Array:
     """The Euclidean length, with no overflow or underflow in the squares."""
     xp = namespace(x)
+    if type(x) is np.ndarray:  # One pass serves, unless the squares left float64's range.
+        squares = np.einsum("...i,...i->...", x, x)[..., None]
+        if squares.min() > 1e-250 and squares.max() < np.inf:
+            return np.sqrt(squares)
     scale = nonzero_or_one(largest(xp.abs(x)))
     scaled = x / scale
     return xp.sqrt(total(scaled * scaled)) * scale

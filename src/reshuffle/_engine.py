@@ -18,7 +18,7 @@ Done = TypeVar("Done")
 
 MEMORY_BYTES = 384 * 2**20
 # Short enough for Ctrl-C to be felt.
-LONGEST_BATCH_NANOSECONDS = 1e8
+LONGEST_BATCH_NANOSECONDS = 5e8
 # Below this, waking a thread costs more than it saves.
 LEAST_SHARED_NANOSECONDS = 2.5e5
 
@@ -117,13 +117,21 @@ class Engine:
         return [slice(at, min(at + width, features)) for at in range(0, features, width)]
 
     def each(self, work: Callable[[Task], Done], tasks: Sequence[Task]) -> list[Done]:
-        return list(in_order(work, tasks, self.threads if len(tasks) > 1 else 1))
+        if len(tasks) == 1 or not self.backend.threaded:
+            return [*map(work, tasks)]
+        with _serial_blas.held():
+            return list(in_order(work, tasks, self.threads))
 
     def _rows_per_batch(self, rows: int, cost: Cost, threads: int) -> int:
         most = MEMORY_BYTES / (cost.bytes * (2 * threads - 1))
         if self.backend.threaded:
-            cached = max(self.backend.cache_bytes / cost.bytes, cost.least_rows)
-            most = min(most, cached, LONGEST_BATCH_NANOSECONDS / cost.nanoseconds)
+            cached = min(
+                self.backend.cache_bytes / cost.bytes,
+                LONGEST_BATCH_NANOSECONDS / 10 / cost.nanoseconds,
+            )
+            most = min(
+                most, max(cached, cost.least_rows), LONGEST_BATCH_NANOSECONDS / cost.nanoseconds
+            )
         most = max(int(min(most, self.batch or most)), 1)
         rounds = math.ceil(rows / (most * threads))
         return math.ceil(rows / (rounds * threads))

@@ -51,6 +51,8 @@ class Backend(ABC):
     cache_bytes = 2**21
     tile_values = 2**25
     least_tile_features = 16
+    # What a test holds for each score, beyond the tile in hand.
+    held_bytes = 16
 
     @property
     @abstractmethod
@@ -142,6 +144,24 @@ class Backend(ABC):
         ordered = signed(xp.take(scores, order, axis=0), sign)
         running = running_maximum(ordered.T)
         return xp.count_nonzero(running >= bars, axis=0), running[:, -1]
+
+    def inner(self, a: Array, b: Array) -> Array:
+        """Σ a·b over the middle of three axes."""
+        return self.xp.sum(a * b, axis=1)
+
+    def over_root(self, top: Array, variance: Array, noise: float) -> Array:
+        """top / √variance. If the variance is only `noise`, that is ±∞, or 0 if top is too."""
+        xp = self.xp
+        flat = xp.where(top * top > noise, top * xp.inf, 0.0)
+        return xp.where(variance > noise, top / xp.sqrt(variance), flat)
+
+    def over_remainder(self, parts: Array, fitted: int, scale: float, noise: float) -> Array:
+        """`over_root` of the last of (features, parts, resamples), and scale·(1 − Σ some parts²).
+
+        It is apart because its passes would cost a CPU half as much as the matrix product.
+        """
+        left = 1 - self.xp.sum(parts[:, :fitted, :] ** 2, axis=1)
+        return self.over_root(parts[:, -1, :], left * scale, noise)
 
     def segment_sums(self, x: Array, segments: Any) -> Array:
         xp = self.xp

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import accumulate, pairwise
+from typing import NamedTuple, TypeAlias
 
 from reshuffle._arrays import Array, running_total, total, widened
 from reshuffle._backends.base import Cost
@@ -10,12 +11,15 @@ from reshuffle._backends.cpu import CPU
 from reshuffle._backends.resampler import MOST_ADDED_FEATURES, Batch, Resampler
 from reshuffle._plans import Blocks, Relabelling, Replacement, Shuffles, SignFlips
 
-PRODUCT_ROWS = 128
+# A tile's products, over all its terms and groups, run best at about this many columns.
+PRODUCT_COLUMNS = 1024
+
+
+# Fixed (features, n) terms, each with its (features or 1, n) partners.
+Products: TypeAlias = Sequence[tuple[Array, Sequence[Array]]]
 
 
 class Sums(NamedTuple):
-    """Reads a batch's sums, one array for each term."""
-
     read: Callable[[Batch], Sequence[Array]]
     cost: Cost
 
@@ -43,13 +47,15 @@ def _weights(source: Resampler, batch: Batch, layout: tuple[int, int, int]) -> A
     return batch.once(layout, make)
 
 
-def _product_cost(n: int, columns: int, matrices: int) -> Cost:
-    nanoseconds = matrices * (n + columns * (0.03 * n + 2))
-    return Cost(matrices * (12.0 * n + 32 * columns), nanoseconds, PRODUCT_ROWS, uses_blas=True)
+def _product_cost(n: int, features: int, products: int, matrices: int) -> Cost:
+    """Of this many (features, resamples) products, with this many matrices of weights."""
+    nanoseconds = matrices * n + products * features * (0.03 * n + 2)
+    rows = min(max(PRODUCT_COLUMNS // products, 32), 512, 4 * features * products + 32)
+    return Cost(12.0 * n * matrices + 32 * features * products, nanoseconds, rows, uses_blas=True)
 
 
 def sums_of(source: Resampler, terms: Sequence[Array], *, every_group: bool = False) -> Sums:
-    """Each (features, n) term's sum in each resample, as (features, groups, resamples).
+    """For each (features, n) term, an array of its sums: (features, groups, resamples).
 
     Sign flips give the signed sum, and a relabelling leaves out the last group unless
     `every_group` is set.
@@ -64,7 +70,7 @@ def sums_of(source: Resampler, terms: Sequence[Array], *, every_group: bool = Fa
         weights = _weights(source, batch, layout).T
         return [xp.reshape(term @ weights, (features, groups, -1)) for term in terms]
 
-    return Sums(read, _product_cost(source.plan.n, features * len(terms), groups))
+    return Sums(read, _product_cost(source.plan.n, features, groups * len(terms), groups))
 
 
 def _added(source: Resampler, terms: Sequence[Array], layout: tuple[int, int, int]) -> Sums:
@@ -74,12 +80,14 @@ def _added(source: Resampler, terms: Sequence[Array], layout: tuple[int, int, in
     if isinstance(plan, Blocks):
         once = running_total(stacked, from_zero=True)
         stacked = drawer.xp.concat([once[:, :-1], once + once[:, -1:]], axis=-1)
-    packed = drawer.pack(stacked)
+    counted = drawer is CPU and isinstance(plan, Replacement) and columns > 2
+    packed = drawer.xp.ascontiguousarray(stacked) if counted else drawer.pack(stacked)
 
     def add(batch: Batch) -> Array:
         shape = columns, groups, batch.rows
         if isinstance(plan, Replacement | Blocks):
             kernel = "block_sums" if isinstance(plan, Blocks) else "replacement_sums"
+            kernel = "counted_sums" if counted else kernel
             return drawer.add(
                 kernel, (columns, batch.rows), *source.kernel_arguments(batch), packed
             )
@@ -102,6 +110,12 @@ def _added(source: Resampler, terms: Sequence[Array], layout: tuple[int, int, in
     return Sums(lambda batch: list(add(batch).reshape(len(terms), features, groups, -1)), cost)
 
 
+def signed_sums(source: Resampler, terms: Sequence[Array]) -> Sums:
+    """Under sign flips, as one (features, terms, resamples) array."""
+    sums = sums_of(source, terms)
+    return Sums(lambda batch: [source.backend.xp.concat(sums.read(batch), axis=1)], sums.cost)
+
+
 def _destinations(source: Resampler, batch: Batch) -> Array:
     """For each row, the row of `moving` that it meets."""
     if isinstance(source.plan, Shuffles):
@@ -114,62 +128,68 @@ def _destinations(source: Resampler, batch: Batch) -> Array:
     return batch.once("destinations", make)
 
 
-def _two_group_products(
-    source: Resampler, plan: Relabelling, fixed: Sequence[Array], moving: Sequence[Array]
-) -> Sums:
+def _pairs(products: Products) -> list[tuple[Array, Array]]:
+    return [(term, partner) for term, partners in products for partner in partners]
+
+
+def _cut(sums: Array, products: Products) -> list[Array]:
+    cuts = accumulate((len(partners) for _, partners in products), initial=0)
+    return [sums[:, start:stop, :] for start, stop in pairwise(cuts)]
+
+
+def _two_group_products(source: Resampler, plan: Relabelling, products: Products) -> Sums:
     """A row meets one of its stratum's two values, so only the first group's sum is needed."""
     xp, sizes = source.backend.xp, plan.sizes.sum(axis=1)
     ends = [
         source.backend.asarray(x.repeat(sizes)) for x in (plan.bounds[:-1], plan.bounds[1:] - 1)
     ]
-    each = [
-        (a, *(xp.take(b, x, axis=-1) for x in ends)) for a, b in zip(fixed, moving, strict=True)
-    ]
+    each = [(a, *(xp.take(b, x, axis=-1) for x in ends)) for a, b in _pairs(products)]
     sums = sums_of(source, [a * (first - second) for a, first, second in each])
-    rests = [total(a * second) for a, _, second in each]
+    rests = xp.stack([total(a * second) for a, _, second in each], axis=1)
+    return Sums(
+        lambda batch: _cut(xp.concat(sums.read(batch), axis=1) + rests, products), sums.cost
+    )
+
+
+def _multiplied_products(source: Resampler, products: Products) -> Sums:
+    """All of a fixed term's partners share one matrix product, which reads that term once."""
+    backend, xp, n = source.backend, source.backend.xp, source.plan.n
+    features, count = products[0][0].shape[0], len(_pairs(products))
+    cast = [(_cast(source, a), _cast(source, xp.concat(list(each)))) for a, each in products]
+
+    def moved(batch: Batch, rows: Array) -> Array:
+        if isinstance(source.plan, SignFlips):
+            return xp.reshape(rows[:, None, :] * _weights(source, batch, _layout(source)), (-1, n))
+        return xp.reshape(backend.take(rows, _destinations(source, batch)), (-1, n))
 
     def read(batch: Batch) -> list[Array]:
-        return [x[:, 0, :] + rest for x, rest in zip(sums.read(batch), rests, strict=True)]
+        return [
+            xp.reshape(
+                term @ batch.once(at, partial(moved, batch, rows)).T, (features, -1, batch.rows)
+            )
+            for at, (term, rows) in enumerate(cast)
+        ]
 
-    return Sums(read, sums.cost)
+    return Sums(read, _product_cost(n, features, count, count))
 
 
-def products_of(source: Resampler, fixed: Sequence[Array], moving: Sequence[Array]) -> Sums:
-    """Σ fixed · rearranged moving, for each pair of terms, as (features, resamples).
-
-    `moving` is shuffled, relabelled or has its signs flipped, as the plan says. If it is
-    relabelled, it must be constant within each stratum's group.
-    """
-    if isinstance(source.plan, Relabelling) and source.plan.groups == 2:
-        return _two_group_products(source, source.plan, fixed, moving)
-    backend, xp, n = source.backend, source.backend.xp, source.plan.n
-    features, flips = fixed[0].shape[0], isinstance(source.plan, SignFlips)
-    if moving[0].shape[0] == 1 and source.multiplies(fixed[0]):
-        cast = {id(term): _cast(source, term) for term in (*fixed, *moving)}
-        pairs = [(cast[id(a)], cast[id(b)]) for a, b in zip(fixed, moving, strict=True)]
-
-        def moved(batch: Batch, term: Array) -> Array:
-            if flips:
-                return (_weights(source, batch, _layout(source)) * term).T
-            return backend.take(term, _destinations(source, batch))[0, ...].T
-
-        def multiply(batch: Batch) -> list[Array]:
-            return [a @ batch.once(at, partial(moved, batch, b)) for at, (a, b) in enumerate(pairs)]
-
-        return Sums(multiply, _product_cost(n, features, len(fixed)))
-    if flips:
-        signed = sums_of(source, [a * b for a, b in zip(fixed, moving, strict=True)])
-        return Sums(lambda batch: [x[:, 0, :] for x in signed.read(batch)], signed.cost)
-    columns = features * len(fixed)
+def _added_products(source: Resampler, products: Products) -> Sums:
+    backend, xp, n, pairs = source.backend, source.backend.xp, source.plan.n, _pairs(products)
+    features = pairs[0][0].shape[0]
+    columns = features * len(pairs)
     if source.drawer is not backend:
 
         def take_and_add(batch: Batch) -> list[Array]:
-            taken = (backend.take(term, _destinations(source, batch)) for term in moving)
-            return [xp.sum(a[:, None, :] * b, axis=-1) for a, b in zip(fixed, taken, strict=True)]
+            taken = (
+                a[:, None, :] * backend.take(b, _destinations(source, batch)) for a, b in pairs
+            )
+            return _cut(xp.stack([xp.sum(x, axis=-1) for x in taken], axis=1), products)
 
         return Sums(take_and_add, Cost(16.0 * features * n, 2.0 * columns * n))
-    left = xp.ascontiguousarray(xp.concat(fixed))
-    right = xp.ascontiguousarray(xp.concat([widened(term, features) for term in moving]))
+    left, right = (
+        xp.ascontiguousarray(xp.concat([widened(pair[at], features) for pair in pairs]))
+        for at in (0, 1)
+    )
     # A GPU has nowhere but the index matrix to shuffle in.
     fused = backend is CPU and features <= MOST_ADDED_FEATURES
     fused &= isinstance(source.plan, Shuffles) and not source.ranked
@@ -178,7 +198,24 @@ def products_of(source: Resampler, fixed: Sequence[Array], moving: Sequence[Arra
         kernel = "shuffled_products" if fused else "indexed_products"
         orders = source.kernel_arguments(batch) if fused else (_destinations(source, batch),)
         sums = source.drawer.add(kernel, (columns, batch.rows), *orders, left, right)
-        return list(sums.reshape(len(fixed), features, batch.rows))
+        return _cut(sums.reshape(len(pairs), features, batch.rows).swapaxes(0, 1), products)
 
     row_bytes = 48.0 * columns + (0 if fused else 20 * n)
-    return Sums(add, Cost(row_bytes, (0.7 + 0.3 * columns) * n + 100 * source.ranked))
+    return Sums(add, Cost(row_bytes, (0.6 + 0.3 * columns) * n + 100 * source.ranked))
+
+
+def products_of(source: Resampler, products: Products) -> Sums:
+    """For each fixed term, Σ term · rearranged partner: (features, partners, resamples).
+
+    Partners are shuffled, relabelled or have their signs flipped, as the plan says. If they are
+    relabelled, they must be constant within each stratum's group.
+    """
+    (term, partners), plan = products[0], source.plan
+    if isinstance(plan, Relabelling) and plan.groups == 2:
+        return _two_group_products(source, plan, products)
+    if partners[0].shape[0] == 1 and source.multiplies(term):
+        return _multiplied_products(source, products)
+    if not isinstance(plan, SignFlips):
+        return _added_products(source, products)
+    sums = signed_sums(source, [a * b for a, b in _pairs(products)])
+    return Sums(lambda batch: _cut(sums.read(batch)[0], products), sums.cost)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reshuffle._arrays import Array, as_float, stretches
-from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.resampler import Resampler
 from reshuffle._calls.limits import MOST_TEST_RESAMPLES, keeps_distribution, refuse_past
 from reshuffle._calls.outputs import Outputs, each_usable
-from reshuffle._calls.scoring import callable_scorer, joint_scorer, named_scorer
+from reshuffle._calls.scoring import Scoring, Tiles, joint, of_callable, of_named
 from reshuffle._calls.setups import Hypothesis
 from reshuffle._engine import Engine
 from reshuffle._errors import DesignError
@@ -24,13 +24,12 @@ from reshuffle._inputs.samples import Samples, clean_samples
 from reshuffle._plans import Arrangements, Draws, draws_for_test, key_of
 from reshuffle._results import ConfidenceInterval, Deferred, PermutationTestResult
 from reshuffle._statistics.callables import Plain
-from reshuffle._statistics.scorer import Scorer
 
 
 class Ready(NamedTuple):
     """One piece of the data, ready to be resampled."""
 
-    scorer: Scorer
+    scoring: Scoring
     resamples: int
     exact: bool
 
@@ -60,30 +59,25 @@ def _resample_count(plan: Arrangements, asked: float) -> int:
 
 
 def _stream(
-    ready: Ready, count: Callable[[range, Array], list[Array]], engine: Engine
+    ready: Ready, count: Callable[[range, Tiles], list[Array]], engine: Engine
 ) -> list[Array]:
     """Add up what `count` makes of each batch's scores."""
-    scorer, resamples = ready.scorer, range(ready.resamples)
-    totals = None
-    if finish := scorer.finish:
-        if scorer.head is not None:
-            totals, resamples = (
-                count(resamples[: scorer.head.shape[-1]], scorer.head),
-                resamples[scorer.head.shape[-1] :],
-            )
-        batches = engine.batches(
-            lambda rows: (rows, scorer.score(Batch(rows))),
-            resamples,
-            scorer.cost,
-            lambda gathered: count(gathered[0], finish(gathered[1])),
-        )
+    scoring, resamples, totals = ready.scoring, range(ready.resamples), None
+
+    def finish(begun: tuple[range, Any]) -> list[Array]:
+        return count(begun[0], scoring.finish(begun[1]))
+
+    def quietly(rows: range) -> list[Array]:
+        with np.errstate(all="ignore"):
+            return finish((rows, scoring.begin(rows)))
+
+    if (head := scoring.head) is not None:
+        totals = count(resamples[: head.shape[1]], [(slice(0, head.shape[0]), head)])
+        resamples = resamples[head.shape[1] :]
+    if scoring.shape is None:
+        batches = engine.batches(quietly, resamples, scoring.cost)
     else:
-
-        def work(rows: range) -> list[Array]:
-            with np.errstate(all="ignore"):
-                return count(rows, scorer.score(Batch(rows)))
-
-        batches = engine.batches(work, resamples, scorer.cost)
+        batches = engine.batches(lambda x: (x, scoring.begin(x)), resamples, scoring.cost, finish)
     for _, more in batches:
         totals = more if totals is None else [a + b for a, b in zip(totals, more, strict=True)]
     assert totals is not None
@@ -93,28 +87,38 @@ def _stream(
 def _tally(
     ready: Ready, tail: Tail, by_maxima: str | None, engine: Engine, *, keep: bool
 ) -> Tallied:
-    backend, (scorer, resamples, exact) = engine.backend, ready
-    thresholds = Thresholds.of(tail, scorer.low, scorer.high)
-    maxima = adjust.Maxima(by_maxima, thresholds, scorer.varies, backend) if by_maxima else None
-    kept = backend.empty((scorer.low.shape[0], resamples), backend.xp.float64) if keep else None
+    backend, (scoring, resamples, exact) = engine.backend, ready
+    thresholds, size = Thresholds.of(tail, scoring.low, scoring.high), scoring.low.shape[0]
+    maxima = adjust.Maxima(by_maxima, thresholds, scoring.varies, backend) if by_maxima else None
+    kept = backend.empty((size, resamples), backend.xp.float64) if keep else None
 
-    def count(rows: range, scores: Array) -> list[Array]:
-        if kept is not None:
-            kept[:, rows.start : rows.stop] = as_float(scores)
-        return [thresholds.tally(scores, backend), *([maxima.tally(scores)] if maxima else [])]
+    def count(rows: range, tiles: Tiles) -> list[Array]:
+        own, counters = (
+            backend.empty((2, size), backend.xp.int64),
+            maxima.counters(len(rows)) if maxima else [],
+        )
+        for features, scores in tiles:
+            own[:, features] = thresholds.tally(features, scores, backend)
+            for counter in counters:
+                counter.add(features, scores)
+            if kept is not None:
+                kept[features, rows.start : rows.stop] = as_float(scores)
+        return [own, *(counter.counts() for counter in counters)]
 
     counts = _stream(ready, count, engine)
     hits = thresholds.hits(counts[0])
     p = pvalue(hits, resamples, thresholds.sides, exact=exact)
     low, high = (p, p) if exact else pvalue_interval(hits, resamples, thresholds.sides)
-    return Tallied(p, low, high, maxima and maxima.pvalues(counts[1], resamples, exact=exact), kept)
+    return Tallied(
+        p, low, high, maxima and maxima.pvalues(counts[1:], resamples, exact=exact), kept
+    )
 
 
 def _null_distribution(
-    scorers: Sequence[Scorer], scores: Sequence[Array], outputs: Outputs
+    scorings: Sequence[Scoring], scores: Sequence[Array], outputs: Outputs
 ) -> Deferred:
     """Turning scores into statistics can cost more than the test, and few callers look."""
-    links = [(scorer.link, scorer.null_value) for scorer in scorers]
+    links = [(scoring.link, scoring.null_value) for scoring in scorings]
 
     def make() -> Array:
         with outputs.placement.active(), np.errstate(all="ignore"):
@@ -145,7 +149,7 @@ class _Run:
             draws = draws_for_test(setup.plan, resamples, self.seed)
         source = Resampler(backend, draws, options.dtype)
         if setup.named:
-            scorer = named_scorer(setup, piece, source, self.engine, math.prod(self.test.outputs))
+            scoring = of_named(setup, piece, source, self.engine, math.prod(self.test.outputs))
         else:
             assert self.test.function is not None
             assert setup.arrange is not None
@@ -153,23 +157,23 @@ class _Run:
                 Plain, self.test.function, options.vectorized,
                 features=piece.shape, placement=self.samples.placement, resamples_first=True,
             )  # fmt: skip
-            scorer = callable_scorer(
+            scoring = of_callable(
                 make_plain, setup.arrange(piece.arrays, source), resamples, self.engine
             )
-        return Ready(scorer, resamples, draws.sampling == "all")
+        return Ready(scoring, resamples, draws.sampling == "all")
 
     def joint_maxima(
         self, pieces: Sequence[Piece], readies: Sequence[Ready], tail: Tail
     ) -> tuple[Array, ...]:
         """Max-t across pieces, which needs the same number of resamples of each."""
         resamples = max(ready.resamples for ready in readies)
-        scorers = [
-            (self.prepare(piece, resamples) if ready.exact else ready).scorer
+        scorings = [
+            (self.prepare(piece, resamples) if ready.exact else ready).scoring
             for piece, ready in zip(pieces, readies, strict=True)
         ]
-        joint = Ready(joint_scorer(scorers), resamples, exact=False)
-        p = _tally(joint, tail, self.options.adjust, self.engine, keep=False).by_maxima
-        return adjust.cut_like(p, [scorer.low for scorer in scorers])
+        together = Ready(joint(scorings, self.engine.backend.held_bytes), resamples, exact=False)
+        p = _tally(together, tail, self.options.adjust, self.engine, keep=False).by_maxima
+        return adjust.cut_like(p, [scoring.low for scoring in scorings])
 
 
 def run_test(
@@ -199,8 +203,8 @@ def run_on(
     with samples.placement.active():
         pieces = pieces or split(samples, series=test.series, same_rows=test.same_rows)
         pieces, readies = each_usable(pieces, run.prepare)
-        scorers = [ready.scorer for ready in readies]
-        shape = scorers[0].shape
+        scorings = [ready.scoring for ready in readies]
+        shape = scorings[0].shape
         outputs = Outputs(
             samples, pieces, (*test.outputs, *pieces[0].shape) if shape is None else shape
         )
@@ -209,13 +213,13 @@ def run_on(
             options.keep_distribution, resamples * outputs.size, adjusted=bool(method)
         )
         tail = tail_of(options.alternative, options.two_sided)
-        if scorers[0].one_tail or (test.one_tail and options.alternative == "two-sided"):
+        if scorings[0].one_tail or (test.one_tail and options.alternative == "two-sided"):
             tail = "greater"
         in_one_pass = method if method in adjust.BY_MAXIMA and len(pieces) == 1 else None
         tallies = [_tally(ready, tail, in_one_pass, run.engine, keep=keep) for ready in readies]
         p, low, high, adjusted, scores = zip(*tallies, strict=True)
         if method:
-            varies = [scorer.varies for scorer in scorers]
+            varies = [scoring.varies for scoring in scorings]
             if not exact:
                 adjust.warn_if_out_of_reach(method, varies, resamples, 2 if tail == "double" else 1)
             if method not in adjust.BY_MAXIMA:
@@ -223,9 +227,9 @@ def run_on(
             elif not in_one_pass:
                 adjusted = run.joint_maxima(pieces, readies, tail)
             adjusted = tuple(map(backend.xp.maximum, adjusted, p))
-        estimates = [scorer.estimate for scorer in scorers]
+        estimates = [scoring.estimate for scoring in scorings]
         return PermutationTestResult(
-            statistic=outputs.values([scorer.statistic for scorer in scorers]),
+            statistic=outputs.values([scoring.statistic for scoring in scorings]),
             estimate=outputs.distribution(estimates, resamples_first=True)
             if test.several_estimates
             else outputs.values(estimates),
@@ -236,5 +240,5 @@ def run_on(
             n_resamples=resamples,
             seed=run.seed,
             backend=backend.name,
-            null_distribution=_null_distribution(scorers, scores, outputs) if keep else None,
+            null_distribution=_null_distribution(scorings, scores, outputs) if keep else None,
         )

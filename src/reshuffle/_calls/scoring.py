@@ -1,9 +1,10 @@
-"""Makes one `Scorer` for all the features of a piece, from a named statistic or a callable."""
+"""Scores all the features of a piece, a tile at a time, by a named statistic or a callable."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from itertools import accumulate
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,83 +17,34 @@ from reshuffle._engine import Engine
 from reshuffle._inputs.missing import Piece
 from reshuffle._statistics.callables import Plain
 from reshuffle._statistics.rounding import cancellation_noise, relative_noise, typical_deviation
-from reshuffle._statistics.scorer import Scorer
+from reshuffle._statistics.scorer import Scorer, unchanged
 
 # The resamples that show a callable's scale.
 PILOT = 64
-PER_FEATURE = ("low", "high", "statistic", "estimate", "varies")
+PER_FEATURE = ("low", "high", "statistic", "estimate", "varies", "null_value")
+
+# Ranges of (outputs · features), each with its scores.
+Tiles: TypeAlias = Iterable[tuple[slice, Array]]
 
 
-def named_scorer(
-    setup: Setup, piece: Piece, source: Resampler, engine: Engine, outputs: int
-) -> Scorer:
-    """`outputs` is how many scores the statistic has for each feature."""
-    backend, xp = source.backend, source.backend.xp
-    tiles = engine.tiles(piece.features, sum(x.shape[-1] for x in piece.arrays))
-    if setup.one_by_one:
-        tiles = [slice(at, at + 1) for at in range(piece.features)]
+@dataclass(kw_only=True)
+class Scoring:
+    """As a `Scorer`, for a whole piece. `finish(begin(resamples))` gives a batch's tiles."""
 
-    def prepare(tile: slice) -> Scorer:
-        assert setup.named is not None
-        with np.errstate(all="ignore"):
-            return setup.named(piece.tile(tile), source)
-
-    scorers = engine.each(prepare, tiles)
-
-    def score(batch: Batch) -> Array:
-        scores = None
-        for tile, scorer in zip(tiles, scorers, strict=True):
-            part = xp.reshape(scorer.score(batch), (outputs, -1, batch.rows))
-            if scores is None:
-                scores = backend.empty((outputs, piece.features, batch.rows), part.dtype)
-            scores[:, tile, :] = part
-        return xp.reshape(scores, (-1, batch.rows))
-
-    def joined(field: str) -> Array:
-        parts = [getattr(scorer, field) for scorer in scorers]
-        if isinstance(parts[0], float):
-            return parts[0]
-        width = parts[0].shape[-1]
-        return xp.reshape(
-            xp.concat([xp.reshape(x, (outputs, -1, width)) for x in parts], axis=1), (-1, width)
-        )
-
-    whole = scorers[0]
-    if len(scorers) > 1:
-        cost = Cost.in_turn([scorer.cost for scorer in scorers], 8 * outputs * piece.features)
-        fields = {field: joined(field) for field in (*PER_FEATURE, "null_value")}
-        whole = replace(whole, score=score, cost=cost, **fields)
-    require_defined(whole.statistic, piece.shape if outputs == 1 else (outputs, *piece.shape), xp)
-    return whole
-
-
-def joint_scorer(scorers: Sequence[Scorer]) -> Scorer:
-    """Several pieces' scorers as one, on the scale of the statistic, which they share."""
-    xp = namespace(scorers[0].low)
-
-    def begin(batch: Batch) -> list[Any]:
-        rows = range(batch.start, batch.start + batch.rows)
-        return [scorer.score(Batch(rows)) for scorer in scorers]
-
-    def finish(begun: Sequence[Any]) -> Array:
-        each = zip(scorers, begun, strict=True)
-        return xp.concat([x.finish(own) if x.finish else x.link(as_float(own)) for x, own in each])
-
-    with np.errstate(all="ignore"):
-        low, high = (
-            xp.concat([x.link(getattr(x, end)) for x in scorers]) for end in ("low", "high")
-        )
-    kept = sum(x.cost.bytes if x.finish else 24 * x.low.shape[0] for x in scorers)
-    return Scorer(
-        score=begin if scorers[0].finish else lambda batch: finish(begin(batch)),
-        finish=finish if scorers[0].finish else None,
-        cost=Cost.in_turn([x.cost for x in scorers], kept),
-        low=low,
-        high=high,
-        statistic=None,
-        estimate=None,
-        varies=xp.concat([x.varies for x in scorers]),
-    )
+    begin: Callable[[range], Any]
+    finish: Callable[[Any], Tiles]
+    cost: Cost
+    low: Array
+    high: Array
+    statistic: Array
+    estimate: Array
+    varies: Array
+    link: Callable[[Array], Array] = unchanged
+    null_value: Array = 0.0
+    one_tail: bool = False
+    # For a callable, which `finish` runs: the shape of its result, and the first scores.
+    shape: tuple[int, ...] | None = None
+    head: Array = None
 
 
 def require_defined(values: Array, shape: Sequence[int], xp: Any, start: int = 0) -> None:
@@ -106,37 +58,82 @@ def require_defined(values: Array, shape: Sequence[int], xp: Any, start: int = 0
         )
 
 
-def callable_scorer(
+def of_named(
+    setup: Setup, piece: Piece, source: Resampler, engine: Engine, outputs: int
+) -> Scoring:
+    """`outputs` is how many scores the statistic has for each feature."""
+    xp = source.backend.xp
+    tiles = engine.tiles(piece.features, sum(x.shape[-1] for x in piece.arrays))
+    if setup.one_by_one:
+        tiles = [slice(at, at + 1) for at in range(piece.features)]
+
+    def prepare(tile: slice) -> Scorer:
+        assert setup.named is not None
+        with np.errstate(all="ignore"):
+            return setup.named(piece.tile(tile), source)
+
+    scorers = engine.each(prepare, tiles)
+
+    def finish(batch: Batch) -> Iterator[tuple[slice, Array]]:
+        for tile, scorer in zip(tiles, scorers, strict=True):
+            scores, width = scorer.score(batch), tile.stop - tile.start
+            if len(tiles) == 1:
+                yield slice(0, scores.shape[0]), scores
+                continue
+            for at in range(outputs):
+                start = at * piece.features + tile.start
+                yield slice(start, start + width), scores[at * width : (at + 1) * width, :]
+
+    def joined(field: str) -> Array:
+        parts = [getattr(scorer, field) for scorer in scorers]
+        if len(parts) == 1 or isinstance(parts[0], float):
+            return parts[0]
+        by_output = [xp.reshape(x, (outputs, -1, x.shape[-1])) for x in parts]
+        return xp.reshape(xp.concat(by_output, axis=1), (-1, parts[0].shape[-1]))
+
+    scoring = Scoring(
+        begin=Batch,
+        finish=finish,
+        cost=Cost.in_turn(
+            [x.cost for x in scorers], source.backend.held_bytes * outputs * piece.features
+        ),
+        link=scorers[0].link,
+        one_tail=scorers[0].one_tail,
+        **{field: joined(field) for field in PER_FEATURE},
+    )
+    require_defined(scoring.statistic, piece.shape if outputs == 1 else (outputs, *piece.shape), xp)
+    return scoring
+
+
+def of_callable(
     make_plain: Callable[[Sequence[Array]], Plain],
     arranged: Arranged,
     resamples: int,
     engine: Engine,
-) -> Scorer:
+) -> Scoring:
     xp, plain = engine.backend.xp, make_plain(arranged.observed)
     observed = plain.observed
     require_defined(observed, plain.shape, xp)
-    pilot = engine.batches(
-        lambda rows: arranged.gather(Batch(rows)),
-        range(min(PILOT, resamples)),
-        plain.cost,
-        plain.in_turn,
-    )
+
+    def begin(rows: range) -> Any:
+        return arranged.gather(Batch(rows))
+
+    pilot = engine.batches(begin, range(min(PILOT, resamples)), plain.cost, plain.in_turn)
     head = xp.concat([scores for _, scores in pilot], axis=-1)
     with np.errstate(all="ignore"):
         sizes = [largest(xp.abs(as_float(x))) for x in arranged.origins]
         size = plain.per_output(reduce(xp.maximum, sizes))
         spread = typical_deviation(head, 64 * plain.epsilon * size)[1]
         noise = plain.per_output(relative_noise(arranged.origins, plain.epsilon))
-        tolerance = spread * noise * (1.0 if plain.epsilon else 0.0) + 4 * plain.epsilon * xp.abs(
-            observed
-        )
+        tolerance = spread * noise * (1.0 if plain.epsilon else 0.0)
+        tolerance += 4 * plain.epsilon * xp.abs(observed)
         tolerance = xp.where(xp.isfinite(tolerance), tolerance, 0.0)
         tolerance += 4 * cancellation_noise(
             xp.concat([observed, head], axis=-1), size, plain.epsilon
         )
-    return Scorer(
-        score=arranged.gather,
-        finish=plain.in_turn,
+    return Scoring(
+        begin=begin,
+        finish=lambda gathered: [(slice(0, observed.shape[0]), plain.in_turn(gathered))],
         head=head,
         shape=plain.shape,
         cost=plain.cost,
@@ -145,4 +142,30 @@ def callable_scorer(
         statistic=observed,
         estimate=observed,
         varies=plain.per_output(as_float(arranged.varies)) + 0 * tolerance > 0,
+    )
+
+
+def joint(each: Sequence[Scoring], held_bytes: float) -> Scoring:
+    """Several pieces as one, on the scale of the statistic, which they share."""
+    xp, starts = namespace(each[0].low), list(accumulate((x.low.shape[0] for x in each), initial=0))
+
+    def finish(begun: list[Any]) -> Iterator[tuple[slice, Array]]:
+        for scoring, start in zip(each, starts, strict=False):
+            # Let go of each piece's draws once they are used.
+            for tile, scores in scoring.finish(begun.pop(0)):
+                yield slice(start + tile.start, start + tile.stop), scoring.link(as_float(scores))
+
+    with np.errstate(all="ignore"):
+        low, high = (xp.concat([x.link(getattr(x, end)) for x in each]) for end in ("low", "high"))
+    held = held_bytes * starts[-1] + sum(x.cost.bytes for x in each if x.shape is not None)
+    return Scoring(
+        begin=lambda rows: [scoring.begin(rows) for scoring in each],
+        finish=finish,
+        cost=Cost.in_turn([x.cost for x in each], held),
+        shape=each[0].shape,
+        low=low,
+        high=high,
+        statistic=None,
+        estimate=None,
+        varies=xp.concat([x.varies for x in each]),
     )

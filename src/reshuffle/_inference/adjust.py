@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 from reshuffle._arrays import Array, as_float, namespace, running_maximum
 from reshuffle._backends.base import Backend
+from reshuffle._backends.maxima import Side, counter
 from reshuffle._errors import warn
 from reshuffle._inference.pvalues import Thresholds, at_most_one, pvalue
 
@@ -23,6 +25,8 @@ def _in_place(values: Array, order: Array, features: int, backend: Backend) -> A
     if not order.shape[0]:
         return backend.zeros((features, 1), xp.float64) + 1
     by_feature, everyone = xp.argsort(order), backend.arange(0, features)
+    if order.shape[0] == features:
+        return xp.take(values, by_feature)[:, None]
     members = xp.astype(xp.take(order, by_feature), xp.int64)
     nearest = xp.clip(xp.searchsorted(members, everyone), 0, order.shape[0] - 1)
     found = xp.take(values, xp.take(by_feature, nearest))
@@ -61,36 +65,32 @@ class Maxima:
     def __init__(
         self, method: str, thresholds: Thresholds, varies: Array, backend: Backend
     ) -> None:
-        self._step_down, self._backend, self._features = method == "max-t", backend, varies.shape[0]
+        xp, self._backend, self._features = backend.xp, backend, varies.shape[0]
         signs = {"greater": [1], "less": [-1], "double": [1, -1], "absolute": [0]}[thresholds.tail]
         self._sides = []
         for sign in signs:
             bars = -thresholds.high if sign < 0 else thresholds.low
-            order = _ordered_family(bars, varies, backend)
+            order = backend.as_indices(_ordered_family(bars, varies, backend))
+            starts = xp.where(
+                varies, bars if method == "max-t" else xp.full_like(bars, -xp.inf), xp.nan
+            )
             self._sides.append(
-                (sign, backend.as_indices(order), backend.xp.take(bars[:, 0], order))
+                Side(sign, method == "max-t", starts[:, 0], order, xp.take(bars[:, 0], order))
             )
 
-    def tally(self, scores: Array) -> Array:
-        """A batch's hits, as (sides, family), from the least significant feature up."""
-        xp, hits = self._backend.xp, []
-        for sign, order, bars in self._sides:
-            if not order.shape[0]:
-                return self._backend.zeros((len(self._sides), 0), xp.int64)
-            counts, maxima = self._backend.maximum_counts(scores, sign, order, bars)
-            if not self._step_down:
-                counts = scores.shape[-1] - xp.searchsorted(xp.sort(maxima), bars)
-            hits.append(xp.astype(counts, xp.int64, copy=False))
-        return xp.stack(hits)
+    def counters(self, rows: int) -> list[Any]:
+        """One for each side of a batch. Their counts go from the least significant feature up."""
+        return [counter(side, rows, self._backend) for side in self._sides if side.order.shape[0]]
 
-    def pvalues(self, hits: Array, resamples: int, *, exact: bool) -> Array:
-        xp, each = self._backend.xp, []
-        for side, (_, order, _) in enumerate(self._sides):
-            p = pvalue(as_float(hits[side, :]), resamples, len(self._sides), exact=exact)
+    def pvalues(self, hits: Sequence[Array], resamples: int, *, exact: bool) -> Array:
+        xp = self._backend.xp
+        least = self._backend.zeros((self._features, 1), xp.float64) + 1
+        for side, own in zip(self._sides, hits, strict=False):
+            p = pvalue(as_float(own), resamples, len(self._sides), exact=exact)
             # No feature may come out ahead of a more extreme one.
             p = xp.flip(running_maximum(xp.flip(p)))
-            each.append(_in_place(p, order, self._features, self._backend))
-        return each[0] if len(each) == 1 else xp.minimum(*each)
+            least = xp.minimum(least, _in_place(p, side.order, self._features, self._backend))
+        return least
 
 
 def warn_if_out_of_reach(method: str, varies: Sequence[Array], resamples: int, sides: int) -> None:

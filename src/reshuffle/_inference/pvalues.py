@@ -31,10 +31,10 @@ class Thresholds(NamedTuple):
             low = namespace(low).maximum(low, -high)
         return Thresholds(tail, low, high)
 
-    def tally(self, scores: Array, backend: Backend) -> Array:
-        """A batch's hits, as (2, features)."""
+    def tally(self, features: slice, scores: Array, backend: Backend) -> Array:
+        """Some features' hits in a batch, as (2, features)."""
         scores = abs(scores) if self.tail == "absolute" else scores
-        return backend.tail_counts(scores, self.low, self.high)
+        return backend.tail_counts(scores, self.low[features, :], self.high[features, :])
 
     def hits(self, counts: Array) -> Array:
         """The hits in the tail that decides, as (features, 1)."""

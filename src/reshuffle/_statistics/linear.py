@@ -8,11 +8,11 @@ import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from reshuffle._arrays import Array, as_float, namespace, nonzero_or_one, total
+from reshuffle._arrays import Array, namespace, nonzero_or_one, total
 from reshuffle._backends.base import Backend
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._backends.sums import Sums, products_of, sums_of
+from reshuffle._backends.sums import Sums, products_of, signed_sums
 from reshuffle._statistics.model import Model
 from reshuffle._statistics.rounding import (
     EPSILON,
@@ -90,53 +90,68 @@ class Linear:
             self._refits = {
                 (j, k): backend.asarray(model.pulls[j] @ model.pulls[k].T) for j, k in model.pairs
             }
+            g, basis = self._sandwich, self._basis
+            self._squares = [(g[j, :] * g[k, :])[None, :] for j, k in model.pairs]
+            self._partners = _rows(basis) + [
+                row
+                for square, pair in zip(self._squares, model.pairs, strict=True)
+                for row in (
+                    _rows(2 * square * basis - self._refits[pair] @ basis)
+                    if model.clusters is None
+                    else ()
+                )
+            ]
             self._unit_variance = float(self._xp.max(self._per_unit(self._sandwich**2)))
 
     def _per_unit(self, x: Array) -> Array:
         return self._clusters.sums(x) if self._clusters else x
 
     def _sums(self, r: Array, source: Resampler) -> tuple[Sums, Covariances]:
-        """The parts along the basis and, if robust, each covariance's linear and constant terms.
+        """The parts a along the basis and, if robust, the b and c of each covariance c − a·b.
 
-        Flips don't change the constant terms, which are then returned beside the sums.
+        Flips don't change c, which is then returned beside the sums.
         """
-        basis, pairs = _rows(self._basis), self._model.pairs if self._flavour == "robust" else []
-        g = _rows(self._sandwich) if pairs else []
-        own = [self._per_unit(r * x) for x in g] if self._model.flips else []
+        if self._flavour != "robust" and not self._clusters:
+            return products_of(source, [(r, _rows(self._basis))]), {}
+        pairs = self._model.pairs if self._flavour == "robust" else []
+        own = (
+            [self._per_unit(r * g) for g in _rows(self._sandwich)]
+            if pairs and self._model.flips
+            else []
+        )
         constants = {(j, k): total(own[j] * own[k]) for j, k in pairs if own}
-        if self._clusters:
-            terms = [self._clusters.sums(r * row) for row in basis]
-            for j, k in pairs:
-                pulls = zip(_rows(self._pulls[j, ...]), _rows(self._pulls[k, ...]), strict=True)
-                terms += [own[j] * of_k + own[k] * of_j for of_j, of_k in pulls]
-            sums = sums_of(source, terms)
-            return Sums(lambda batch: [x[:, 0, :] for x in sums.read(batch)], sums.cost), constants
-        moving = basis + [2 * g[j] * g[k] * row for j, k in pairs for row in basis]
-        squared = [] if constants else [g[j] * g[k] for j, k in pairs]
-        fixed = [r] * len(moving) + ([r * r] * len(squared) if squared else [])
-        return products_of(source, fixed, moving + squared), constants
+        if not self._clusters:
+            squares = [] if constants else [(r * r, self._squares)]
+            return products_of(source, [(r, self._partners), *squares]), constants
+        xp = self._xp
+        parts = xp.stack([self._clusters.sums(r * row) for row in _rows(self._basis)], axis=1)
+        terms = [parts] + [
+            own[j][:, None, :] * self._pulls[k, ...]
+            + own[k][:, None, :] * self._pulls[j, ...]
+            - self._refits[j, k] @ parts
+            for j, k in pairs
+        ]
+        return signed_sums(
+            source, [x[:, at, :] for x in terms for at in range(x.shape[1])]
+        ), constants
 
-    def _covariances(self, sums: Sequence[Array], constants: Covariances) -> Covariances:
+    def _resampled(self, sums: Sequence[Array], constants: Covariances, noise: float) -> Array:
         xp, size, pairs = self._xp, self._basis.shape[0], self._model.pairs
-        if self._flavour != "robust":
-            # What the refit leaves of the residuals' length: all of it, the nuisance, or nothing.
+        parts, covariances = sums[0][:, :size, :], {}
+        if self._flavour == "robust":
+            for at, pair in enumerate(pairs):
+                slopes = sums[0][:, (at + 1) * size : (at + 2) * size, :]
+                constant = constants[pair] if constants else sums[1][:, at, :]
+                covariances[pair] = constant - self._backend.inner(parts, slopes)
+        else:
+            # The variance is what the refit leaves: after all of it, the nuisance, or nothing.
             fitted = {"classical": size, "correlation": size - self._count}.get(self._flavour, 0)
-            left = xp.full_like(sums[0], 1.0)
-            for part in sums[:fitted]:
-                left -= part * part
-            left *= self._unit_variance
-            return {(j, k): left if j == k else 0 * left for j, k in pairs}
-        parts, covariances = xp.stack(list(sums[:size])), {}
-        for at, pair in enumerate(pairs):
-            slopes = xp.reshape(
-                self._refits[pair] @ as_float(xp.reshape(parts, (size, -1))), parts.shape
-            )
-            for row, linear in enumerate(sums[(at + 1) * size : (at + 2) * size]):
-                slopes[row, ...] -= linear
-            slopes *= parts
-            constant = constants[pair] if constants else sums[at - len(pairs)]
-            covariances[pair] = constant + xp.sum(slopes, axis=0)
-        return covariances
+            if self._count == 1:
+                return self._backend.over_remainder(parts, fitted, self._unit_variance, noise)
+            left = (1 - xp.sum(parts[:, :fitted, :] ** 2, axis=1)) * self._unit_variance
+            covariances = {(j, k): left if j == k else 0 * left for j, k in pairs}
+        tested = [parts[:, at, :] for at in range(size - self._count, size)]
+        return self._statistic(tested, covariances, noise)
 
     def _observed(self, r: Array) -> tuple[list[Array], Covariances]:
         """As a resample's, but from the residuals themselves, so that nothing cancels."""
@@ -155,16 +170,9 @@ class Linear:
         return [parts[:, at : at + 1] for at in range(self._count)], covariances
 
     def _statistic(self, parts: Sequence[Array], covariances: Covariances, noise: float) -> Array:
-        xp = self._xp
         if self._count > 1:
             return _wald(parts, covariances, 0.0, noise)[0] / self._divisor
-        variance = covariances[0, 0]
-        t = parts[0] / xp.sqrt(variance)
-        # A CPU can look before it does the rare work; a GPU would have to stop for that.
-        if self._backend.threaded and not xp.any(variance <= noise):
-            return t
-        flat = xp.where(parts[0] * parts[0] > noise, parts[0] * xp.inf, 0.0)
-        return xp.where(variance > noise, t, flat)
+        return self._backend.over_root(parts[0], covariances[0, 0], noise)
 
     def _ties(
         self,
@@ -218,10 +226,10 @@ class Linear:
 
         def score(batch: Batch) -> Array:
             each = sums.read(batch)
-            if scale is not None:
-                return each[0] * scale
-            return self._statistic(
-                each[size - self._count : size], self._covariances(each, constants), noise
+            return (
+                self._resampled(each, constants, noise)
+                if scale is None
+                else each[0][:, 0, :] * scale
             )
 
         return Scorer(

@@ -19,12 +19,12 @@ def _product_error(a: Standardised, b: Standardised, epsilon: float) -> Array:
 
 def pearson(samples: Sequence[Array], source: Resampler, strata: Segments | None = None) -> Scorer:
     a, b = (standardise(x, strata=strata) for x in samples)
-    sums = products_of(source, [a.z], [b.z])
+    sums = products_of(source, [(a.z, [b.z])])
     xp = namespace(a.z)
     r, tolerance = total(a.z * b.z), _product_error(a, b, source.epsilon(a.z))
     reported = xp.where(xp.abs(r) > 1, xp.sign(r), r)
     return Scorer(
-        score=lambda batch: sums.read(batch)[0],
+        score=lambda batch: sums.read(batch)[0][:, 0, :],
         cost=sums.cost,
         low=r - tolerance,
         high=r + tolerance,
@@ -43,7 +43,7 @@ def studentized(
 ) -> Scorer:
     """Σ ab / √Σ a²b², of DiCiccio and Romano (2017)."""
     a, b = (standardise(x, strata=strata) for x in samples)
-    sums = products_of(source, [a.z, a.z * a.z], [b.z, b.z * b.z])
+    sums = products_of(source, [(a.z, [b.z]), (a.z * a.z, [b.z * b.z])])
     xp, error = namespace(a.z), _product_error(a, b, source.epsilon(a.z))
     noise = error * error
 
@@ -52,7 +52,7 @@ def studentized(
         return xp.where(squares > noise, products / xp.sqrt(squares), 0.0)
 
     def score(batch: Batch) -> Array:
-        return formula(*sums.read(batch))
+        return formula(*(x[:, 0, :] for x in sums.read(batch)))
 
     each = a.z * b.z
     r, squares = total(each), total(each * each)

@@ -145,8 +145,9 @@ def standardise(*samples: Array, strata: Segments | None = None) -> Standardised
 
 def squared_deviations(x: Array) -> Array:
     shifted = x - x[:, :1]  # So that a constant gets exactly 0.
-    deviations = shifted - average(shifted)
-    return total(deviations * deviations)
+    shifted -= average(shifted)
+    shifted *= shifted
+    return total(shifted)
 
 
 def about_pivot(x: Array) -> tuple[Array, Array]:

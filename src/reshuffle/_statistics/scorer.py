@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from reshuffle._arrays import Array, namespace
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
 
 
-def _unchanged(scores: Array) -> Array:
+def unchanged(scores: Array) -> Array:
     return scores
 
 
@@ -20,8 +20,8 @@ class Scorer:
     Arrays have shape (features, 1).
     """
 
-    # A batch's scores, as (features, resamples); or what `finish` makes them from.
-    score: Callable[[Batch], Any]
+    # A batch's scores, as (features, resamples).
+    score: Callable[[Batch], Array]
     cost: Cost
     # Scores in this range tie with the data's.
     low: Array
@@ -31,17 +31,10 @@ class Scorer:
     # False for a feature that no resample can change.
     varies: Array
     # The statistic is link(score) + null_value. All features share the link.
-    link: Callable[[Array], Array] = _unchanged
+    link: Callable[[Array], Array] = unchanged
     null_value: Array = 0.0
     # Whether the alternative is in the statistic, so that only its upper tail counts.
     one_tail: bool = False
-
-    # The rest is for callables.
-    finish: Callable[[Any], Array] | None = None
-    # The scores of the first resamples, already computed.
-    head: Array = None
-    # The shape of the callable's result, which may not be that of the features.
-    shape: tuple[int, ...] | None = None
 
 
 TestStatistic: TypeAlias = Callable[[Sequence[Array], Resampler], Scorer]

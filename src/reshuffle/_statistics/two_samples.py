@@ -104,8 +104,10 @@ def welch(samples: Sequence[Array], source: Resampler) -> Scorer:
         first, squares = (x[:, 0, :] for x in sums.read(batch))
         variance = first * first
         variance *= -(a / n1 + b / n2)
-        variance += (a - b) * squares + b
-        return first / xp.sqrt(xp.where(variance > noise, variance, 0.0))
+        squares *= a - b
+        variance += squares
+        variance += b
+        return source.backend.over_root(first, variance, noise)
 
     deviations = each_group(squared_deviations, data.z, samples)
     error = xp.sqrt(a * deviations[:, :1] + b * deviations[:, 1:])

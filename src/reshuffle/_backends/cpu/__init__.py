@@ -26,6 +26,7 @@ class CpuBackend(KernelBackend):
     name = "numpy"
     threaded = True
     tile_values = 2**16
+    held_bytes = 0
 
     def asarray(self, x: Any, dtype: DType = None) -> Array:
         return np.asarray(x, dtype=dtype)
@@ -70,11 +71,18 @@ class CpuBackend(KernelBackend):
         self.launch("tail_counts", 1, 1, np.ascontiguousarray(scores), low, high, out)
         return out
 
-    def maximum_counts(
-        self, scores: Array, sign: int, order: Array, bars: Array
-    ) -> tuple[Array, Array]:
-        out = np.empty(len(order), np.int64), np.full(scores.shape[1], -np.inf)
-        self.launch("maximum_counts", 1, 1, np.ascontiguousarray(scores), sign, order, bars, *out)
+    def inner(self, a: Array, b: Array) -> Array:
+        return np.einsum("ijk,ijk->ik", a, b)
+
+    def over_root(self, top: Array, variance: Array, noise: float) -> Array:
+        # A CPU can look before it does the rare work. A GPU would have to stop for that.
+        if variance.min() > noise:
+            return top / np.sqrt(variance)
+        return super().over_root(top, variance, noise)
+
+    def over_remainder(self, parts: Array, fitted: int, scale: float, noise: float) -> Array:
+        out = np.empty((len(parts), parts.shape[2]))
+        self.launch("over_remainder", 1, 1, np.ascontiguousarray(parts), fitted, scale, noise, out)
         return out
 
     def segment_sums(self, x: Array, segments: Any) -> Array:

@@ -15,7 +15,7 @@ from numpy import uint32 as u32
 from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
-from reshuffle._backends.cpu.jit import count_ones, helper, high_product, kernel
+from reshuffle._backends.cpu.jit import count_ones, helper, high_product, kernel, reordering_kernel
 from reshuffle._plans import GUIDE_BITS, LONGEST_SWAPPED
 
 # numba turns uint64 mixed with int64 into float64, and checks signed indices for wraparound:
@@ -201,26 +201,39 @@ def ranked_group_masks(
 
 @helper
 def insert(order: Array, low: Word, i: Word, j: Word) -> None:
-    """One step of the inside-out Fisher-Yates shuffle."""
-    order[low + i] = order[low + j]
-    order[low + j] = low + i
+    """One step of the inside-out Fisher-Yates shuffle of a stratum that starts at row `low`."""
+    order[i] = order[j]
+    order[j] = low + i
 
 
 @helper
-def swap_shuffle(stream: Word, low: Word, n: Word, order: Array) -> None:
-    for counter in range((n + u64(3)) >> u64(2)):
+def four_digits(w: Word, a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word, Word, Word, Word]:
+    """A draw below each bound, and what is left of the word."""
+    x = w * a
+    y = x * b
+    z = y * c
+    return high_product(w, a), high_product(x, b), high_product(y, c), high_product(z, d), z * d
+
+
+@helper
+def swap_shuffle(stream: Word, low: Word, order: Array) -> None:
+    n = u64(len(order))
+    for counter in range(n >> u64(2)):
         i = counter << u64(2)
         a, b, c, d = i + ONE, i + u64(2), i + u64(3), i + u64(4)
-        w = fair_word(stream, counter, (a * b) * (c * d))
-        insert(order, low, i, high_product(w, a))
-        if d <= n:
-            insert(order, low, a, high_product(w * a, b))
-            insert(order, low, b, high_product(w * (a * b), c))
-            insert(order, low, c, high_product(w * (a * b) * c, d))
-        else:
-            for bound in range(b, n + ONE):
-                w *= bound - ONE
-                insert(order, low, bound - ONE, high_product(w, bound))
+        j, k, m, p, rest = four_digits(word(stream, counter), a, b, c, d)
+        if rest < (n * n) * (n * n):  # Only then can `fair_word` reject it.
+            j, k, m, p, rest = four_digits(fair_word(stream, counter, a * b * c * d), a, b, c, d)
+        insert(order, low, i, j)
+        insert(order, low, a, k)
+        insert(order, low, b, m)
+        insert(order, low, c, p)
+    if n & u64(3):
+        i = n & ~u64(3)
+        w = fair_word(stream, n >> u64(2), (i + ONE) * (i + u64(2)) * (i + u64(3)) * (i + u64(4)))
+        for last in range(i, n):
+            insert(order, low, last, high_product(w, last + ONE))
+            w *= last + ONE
 
 
 @helper
@@ -276,7 +289,7 @@ def shuffle_row(stream: Word, bounds: Array, order: Array) -> None:
     for stratum in range(len(bounds) - 1):
         low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
         if n <= LONGEST_SWAPPED:
-            swap_shuffle(word(stream, stratum), low, n, order)
+            swap_shuffle(word(stream, stratum), low, order[low : low + n])
         else:
             keyed_shuffle(word(stream, stratum), low, n, order)
 
@@ -290,9 +303,10 @@ def shuffles(key: Word, start: int, bounds: Array, out: Array) -> None:
 @kernel
 def ranked_shuffles(ranks: Array, bounds: Array, out: Array) -> None:
     for row in range(len(out)):
-        rank, order = ranks[row], out[row]
+        rank = ranks[row]
         for stratum in range(len(bounds) - 1):
-            for i in range(u64(bounds[stratum + 1] - bounds[stratum])):
+            order = out[row, bounds[stratum] : bounds[stratum + 1]]
+            for i in range(u64(len(order))):
                 insert(order, u64(bounds[stratum]), i, i - rank % (i + ONE))
                 rank //= i + ONE
 
@@ -337,28 +351,65 @@ def record(out: Array, counted: bool, slot: Word, drawn: Word) -> None:
         out[slot] = drawn
 
 
+@helper
+def record_draws(
+    stream: Word, low: Word, n: Word, omitted: Word, counted: bool, out: Array
+) -> None:
+    for step in range(n >> u64(2)):
+        i, j, k, m = four_rows(stream, step, n, omitted)
+        slot = low + (step << u64(2))
+        record(out, counted, slot, low + i)
+        record(out, counted, slot + ONE, low + j)
+        record(out, counted, slot + u64(2), low + k)
+        record(out, counted, slot + u64(3), low + m)
+    if n & u64(3):
+        rest = four_rows(stream, n >> u64(2), n, omitted)
+        for at in range(n & u64(3)):
+            record(out, counted, low + (n & ~u64(3)) + at, low + rest[at])
+
+
+@helper
+def record_resample(
+    resample: Word, bounds: Array, omit_one: bool, counted: bool, out: Array
+) -> None:
+    for stratum in range(len(bounds) - 1):
+        stream = word(resample, stratum)
+        low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
+        # The usual case gets a copy of the loop with no branches left in it.
+        if not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS and low == ZERO:
+            record_draws(stream, ZERO, n, n, counted, out)
+        else:
+            record_draws(stream, low, n, omitted_row(stream, n, omit_one), counted, out)
+
+
 @kernel
 def replacements(
     key: Word, start: int, bounds: Array, omit_one: bool, counted: bool, out: Array
 ) -> None:
     """The rows drawn or, if `counted` into zeros, how often each was drawn."""
     for row in range(len(out)):
-        target = out[row]
-        for stratum in range(len(bounds) - 1):
-            stream = word(word(key, start + row), stratum)
-            low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
-            omitted = omitted_row(stream, n, omit_one)
-            for step in range(n >> u64(2)):
-                i, j, k, m = four_rows(stream, step, n, omitted)
-                slot = low + (step << u64(2))
-                record(target, counted, slot, low + i)
-                record(target, counted, slot + ONE, low + j)
-                record(target, counted, slot + u64(2), low + k)
-                record(target, counted, slot + u64(3), low + m)
-            if n & u64(3):
-                rest = four_rows(stream, n >> u64(2), n, omitted)
-                for at in range(n & u64(3)):
-                    record(target, counted, low + (n & ~u64(3)) + at, low + rest[at])
+        if counted:
+            record_resample(word(key, start + row), bounds, omit_one, True, out[row])
+        else:
+            record_resample(word(key, start + row), bounds, omit_one, False, out[row])
+
+
+@reordering_kernel
+def counted_sums(
+    key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, out: Array
+) -> None:
+    """As `replacement_sums`, for more than two terms: count the draws once, then read in order."""
+    # No row is ever drawn 65,536 times: the chance is below 1 / 65,536!.
+    counts = np.empty(terms.shape[1], np.uint16)
+    for row in range(out.shape[1]):
+        for at in range(len(counts)):
+            counts[at] = 0
+        record_resample(word(key, start + row), bounds, omit_one, True, counts)
+        for term in range(len(terms)):
+            added = 0.0
+            for at in range(len(counts)):
+                added += counts[at] * terms[term, at]
+            out[term, row] = added
 
 
 @helper
@@ -378,14 +429,13 @@ def drawn_sum(stream: Word, n: Word, omitted: Word, values: Array) -> Any:
 def replacement_sums(
     key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, out: Array
 ) -> None:
-    """Add each term over the rows drawn, into zeros. To draw again is cheaper than to store."""
+    """Add each term over the rows drawn, into zeros."""
     for term in range(len(terms)):
         for stratum in range(len(bounds) - 1):
             values = terms[term, bounds[stratum] : bounds[stratum + 1]]
             n = u64(len(values))
             for row in range(out.shape[1]):
                 stream = word(word(key, start + row), stratum)
-                # The usual case gets a copy of the loop with no branches left in it.
                 if not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS:
                     out[term, row] += drawn_sum(stream, n, n, values)
                 else:

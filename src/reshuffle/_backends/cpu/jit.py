@@ -27,6 +27,8 @@ def reordering_kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """A function that only kernels call, and that is inlined into them."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    # It allocates nothing, and counting references to its arrays would cost more than its work.
+    options["_nrt"] = False
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
 
 
