@@ -20,6 +20,7 @@ from reshuffle._results import (
     BootstrapResult,
     ComparisonResult,
     ConfidenceInterval,
+    CrossValidationResult,
     JackknifeResult,
     PermutationTestResult,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "BootstrapResult",
     "ComparisonResult",
     "ConfidenceInterval",
+    "CrossValidationResult",
     "JackknifeResult",
     "PermutationTestResult",
     "ResamplingWarning",

@@ -2,7 +2,7 @@
 
 import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,6 +14,26 @@ class ConfidenceInterval(NamedTuple):
 
     low: Array
     high: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class About:
+    """What a result needs to describe itself."""
+
+    # Such as "Two-sample test".
+    title: str
+    # The statistic's name, or a callable's.
+    statistic: str
+    # A data frame's names for the features.
+    features: tuple[Any, ...] | None = None
+    # For a test: "greater", "less", "double" or "absolute", and what that measures from.
+    tail: str | None = None
+    null_value: Array = 0.0
+    adjust: str | None = None
+    # For an autocorrelation test: the lags, along the leading axis.
+    lags: Sequence[int] | None = None
+    # For a bootstrap or a jackknife: the kind of blocks.
+    blocks: str | None = None
 
 
 class Deferred:
@@ -91,6 +111,7 @@ class PermutationTestResult:
     n_resamples: int
     seed: int
     backend: str
+    about: About = field(repr=False)
     null_distribution: Array = field(repr=False)
 
 
@@ -130,6 +151,7 @@ class BootstrapResult:
     n_resamples: int
     seed: int
     backend: str
+    about: About = field(repr=False)
     bootstrap_distribution: Array = field(repr=False)
 
 
@@ -156,6 +178,7 @@ class JackknifeResult:
     standard_error: Array
     block_length: float | None
     backend: str
+    about: About = field(repr=False)
     jackknife_distribution: Array = field(repr=False)
 
 
@@ -178,6 +201,29 @@ class ComparisonResult(BootstrapResult):
     relative: bool
     pvalue: Array
     adjusted_pvalue: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidationResult:
+    """The result of `cross_validate`. Folds are not independent, so it has no standard error.
+
+    Attributes
+    ----------
+    estimate
+        The mean of the scores.
+    scores
+        Each fold's score.
+    seed
+        Pass it as `rng` to repeat the folds of a splitter that has no seed of its own.
+    backend
+        Where the work ran.
+    """
+
+    estimate: Array
+    scores: Array
+    seed: int
+    backend: str
+    about: About = field(repr=False)
 
 
 # Set after the classes are made, or each would become its field's default.

@@ -104,4 +104,4 @@ def bootstrap(
         bootstrap_result.seed if isinstance(bootstrap_result, BootstrapResult) else seed_from(rng)
     )
     done = run_bootstrap(job, request, lambda piece: job.builder(piece, seed), seed)
-    return BootstrapResult(**done.fields)
+    return BootstrapResult(**done.fields, about=job.about("Bootstrap"))

@@ -229,7 +229,7 @@ def compare(
             f"adjust={options.adjust!r} needs permutations, which only functions of means have "
             "here. Use 'holm' or 'fdr'."
         )
-    seed = seed_from(options.rng)
+    seed, about = seed_from(options.rng), replace(job.about("Comparison"), adjust=options.adjust)
     builder = partial(_builder, job, sides, seed, bool(flag(relative, "relative")))
     fields, outputs, summaries = run_bootstrap(
         job, replace(request, inverted=not permuted), builder, seed
@@ -237,7 +237,11 @@ def compare(
     if permuted:
         hypothesis = Hypothesis(partial(_test_setup, permuted, job, sides), paired=True)
         test = run_on(
-            job.samples, hypothesis, replace(options, rng=seed, keep_distribution=False), job.pieces
+            job.samples,
+            hypothesis,
+            replace(options, rng=seed, keep_distribution=False),
+            about,
+            job.pieces,
         )
         pvalue, adjusted = test.pvalue, test.adjusted_pvalue
     else:
@@ -255,6 +259,7 @@ def compare(
                 )
     return ComparisonResult(
         **fields,
+        about=about,
         group=group,
         baseline=baseline,
         relative=bool(relative),

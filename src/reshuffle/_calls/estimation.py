@@ -19,11 +19,13 @@ from reshuffle._inputs.missing import Piece, split
 from reshuffle._inputs.options import Options, choice, flag
 from reshuffle._inputs.samples import Samples, clean_samples
 from reshuffle._plans import Integers
+from reshuffle._results import About
 from reshuffle._statistics.callables import Plain
 from reshuffle._statistics.catalogue import ESTIMATORS, recognise
 from reshuffle._statistics.estimator import Named, Scheme
 from reshuffle._statistics.quantiles import Quantile
 from reshuffle._statistics.rounding import standardise
+from reshuffle._statistics.signatures import name_of
 
 # Features go through in tiles of about this many values, of data or of distribution.
 TILE_VALUES = 2**22
@@ -94,6 +96,10 @@ class Estimation:
     @property
     def block_length(self) -> float | None:
         return self.blocking.length if self.blocking else None
+
+    def about(self, title: str) -> About:
+        kind, names = self.blocking and self.blocking.kind, self.samples.feature_names
+        return About(title=title, statistic=name_of(self.function), features=names, blocks=kind)
 
     def schemes(self, seed: int) -> Schemes:
         return Schemes(self.engine.backend, seed, self.options.dtype)

@@ -15,9 +15,13 @@ from reshuffle._calls.setups import Chosen, Hypothesis, Statistic
 from reshuffle._inputs.convert import as_numbers, check_same_index, is_frame
 from reshuffle._inputs.options import Seed, TestKeywords, TestOptions, choice, either_rng
 from reshuffle._inputs.samples import named_samples
-from reshuffle._results import PermutationTestResult
+from reshuffle._results import About, PermutationTestResult
 from reshuffle._statistics import k_samples, pairs, signs, two_samples
-from reshuffle._statistics.signatures import positional_count
+from reshuffle._statistics.signatures import name_of, positional_count
+
+
+def _about(title: str, statistic: Statistic) -> About:
+    return About(title=title, statistic=name_of(statistic))
 
 
 def _one_sample(statistic: Statistic, popmean: Array = None) -> Hypothesis:
@@ -103,7 +107,12 @@ def one_sample_test(
     if not xp.all(xp.isfinite(xp.astype(centre, xp.float64))):
         raise ValueError(f"`popmean` must be finite; got {popmean!r}.")
     if isinstance(centre, np.ndarray) and centre.size == 1:
-        return run_test({"`x`": x}, _one_sample(statistic, centre.flat[0] or None), options)
+        return run_test(
+            {"`x`": x},
+            _one_sample(statistic, centre.flat[0] or None),
+            options,
+            _about("One-sample test", statistic),
+        )
     values = as_numbers(x, "`x`")
     if is_frame(x):
         check_same_index(
@@ -112,7 +121,7 @@ def one_sample_test(
     if centre.ndim == 0:
         centre = xp.reshape(centre, (1,) * values.ndim)
     given = {"`x`": x, "`popmean`": _beside_each_observation(centre, values, options.axis)}
-    return run_test(given, _one_sample(statistic), options)
+    return run_test(given, _one_sample(statistic), options, _about("One-sample test", statistic))
 
 
 @takes(TestOptions)
@@ -140,7 +149,12 @@ def paired_test(
     >>> float(rs.paired_test([4, 6, 3, 8, 5, 7], [3, 4, 2, 5, 4, 5]).pvalue)
     0.03125
     """
-    return run_test({"`x`": x, "`y`": y}, _paired(statistic), parse(TestOptions, keywords))
+    return run_test(
+        {"`x`": x, "`y`": y},
+        _paired(statistic),
+        parse(TestOptions, keywords),
+        _about("Paired test", statistic),
+    )
 
 
 @takes(TestOptions)
@@ -174,7 +188,12 @@ def two_sample_test(
     (0.0095, 210)
     """
     options = parse(TestOptions, keywords)
-    return run_test({"`x`": x, "`y`": y}, _two_sample(statistic, options), options)
+    return run_test(
+        {"`x`": x, "`y`": y},
+        _two_sample(statistic, options),
+        options,
+        _about("Two-sample test", statistic),
+    )
 
 
 @takes(TestOptions)
@@ -208,7 +227,12 @@ def k_sample_test(
             "them, write k_sample_test(*samples)."
         )
     given = {f"`samples[{at}]`": sample for at, sample in enumerate(samples)}
-    return run_test(given, _k_sample(statistic), parse(TestOptions, keywords))
+    return run_test(
+        given,
+        _k_sample(statistic),
+        parse(TestOptions, keywords),
+        _about("K-sample test", statistic),
+    )
 
 
 @takes(TestOptions)
@@ -239,7 +263,12 @@ def correlation_test(
     >>> round(float(result.estimate), 2), round(float(result.pvalue), 4)
     (0.8, 0.1333)
     """
-    return run_test({"`x`": x, "`y`": y}, _correlation(statistic), parse(TestOptions, keywords))
+    return run_test(
+        {"`x`": x, "`y`": y},
+        _correlation(statistic),
+        parse(TestOptions, keywords),
+        _about("Correlation test", statistic),
+    )
 
 
 def _as_scipy_does(kind: str, count: int, statistic: Statistic, options: TestOptions) -> Hypothesis:
@@ -302,4 +331,9 @@ def permutation_test(
     options, given = parse(TestOptions, keywords), named_samples(data)
     options.rng = either_rng(options.rng, random_state)
     kind = choice(permutation_type, "permutation_type", ("independent", "samples", "pairings"))
-    return run_test(given, _as_scipy_does(kind, len(given), statistic, options), options)
+    return run_test(
+        given,
+        _as_scipy_does(kind, len(given), statistic, options),
+        options,
+        _about("Permutation test", statistic),
+    )

@@ -95,5 +95,6 @@ def jackknife(
             standard_error=outputs.values(errors),
             jackknife_distribution=outputs.distribution(values),
             block_length=job.block_length,
+            about=job.about("Jackknife"),
             backend=job.engine.backend.name,
         )

@@ -13,7 +13,8 @@ from reshuffle._inputs.convert import check_same_index
 from reshuffle._inputs.design import design_columns
 from reshuffle._inputs.options import TestKeywords, TestOptions, choice
 from reshuffle._inputs.samples import clean_samples
-from reshuffle._results import PermutationTestResult
+from reshuffle._results import About, PermutationTestResult
+from reshuffle._statistics.signatures import name_of
 
 
 @takes(TestOptions, without=("vectorized",))
@@ -87,4 +88,6 @@ def regression_test(
     test = Hypothesis(
         setup, paired=True, one_tail=several, several_estimates=several, same_rows=True
     )
-    return run_on(samples, test, options)
+    return run_on(
+        samples, test, options, About(title="Regression test", statistic=name_of(statistic))
+    )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from reshuffle._inputs.missing import Piece, split
 from reshuffle._inputs.options import TestOptions, seed_from
 from reshuffle._inputs.samples import Samples, clean_samples
 from reshuffle._plans import Arrangements, Draws, draws_for_test, key_of
-from reshuffle._results import ConfidenceInterval, Deferred, PermutationTestResult
+from reshuffle._results import About, ConfidenceInterval, Deferred, PermutationTestResult
 from reshuffle._statistics.callables import Plain
 
 
@@ -177,7 +177,7 @@ class _Run:
 
 
 def run_test(
-    given: Mapping[str, Any], test: Hypothesis, options: TestOptions
+    given: Mapping[str, Any], test: Hypothesis, options: TestOptions, about: About
 ) -> PermutationTestResult:
     samples = clean_samples(
         given,
@@ -186,11 +186,15 @@ def run_test(
         resamples=options.n_resamples,
         named=test.function is None,
     )
-    return run_on(samples, test, options)
+    return run_on(samples, test, options, about)
 
 
 def run_on(
-    samples: Samples, test: Hypothesis, options: TestOptions, pieces: list[Piece] | None = None
+    samples: Samples,
+    test: Hypothesis,
+    options: TestOptions,
+    about: About,
+    pieces: list[Piece] | None = None,
 ) -> PermutationTestResult:
     backend, method = samples.placement.backend, options.adjust
     run = _Run(
@@ -227,6 +231,11 @@ def run_on(
             elif not in_one_pass:
                 adjusted = run.joint_maxima(pieces, readies, tail)
             adjusted = tuple(map(backend.xp.maximum, adjusted, p))
+        null_value = scorings[0].null_value
+        if len(pieces) > 1 or not isinstance(null_value, float):
+            null_value = outputs.values(
+                [x.null_value + 0 * own for x, own in zip(scorings, p, strict=True)]
+            )
         estimates = [scoring.estimate for scoring in scorings]
         return PermutationTestResult(
             statistic=outputs.values([scoring.statistic for scoring in scorings]),
@@ -240,5 +249,12 @@ def run_on(
             n_resamples=resamples,
             seed=run.seed,
             backend=backend.name,
+            about=replace(
+                about,
+                features=samples.feature_names,
+                tail=tail,
+                null_value=null_value,
+                adjust=method,
+            ),
             null_distribution=_null_distribution(scorings, scores, outputs) if keep else None,
         )

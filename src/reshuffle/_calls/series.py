@@ -17,7 +17,7 @@ from reshuffle._inputs.convert import is_sample
 from reshuffle._inputs.missing import Piece
 from reshuffle._inputs.options import TestKeywords, TestOptions, choice, whole_number
 from reshuffle._plans import Shuffles, bounds_of
-from reshuffle._results import PermutationTestResult
+from reshuffle._results import About, PermutationTestResult
 from reshuffle._statistics.autocorrelation import STATISTICS, Autocorrelation, looks_nonstationary
 
 LEAST_PAIRS = 3
@@ -104,7 +104,8 @@ def autocorrelation_test(
         return Setup(Shuffles(bounds_of([n])), named)
 
     test = Hypothesis(setup, paired=True, outputs=(len(each_lag),), series=True)
-    result = run_test({"`x`": x}, test, options)
+    about = About(title="Autocorrelation test", statistic=named.name, lags=each_lag)
+    result = run_test({"`x`": x}, test, options, about)
     if count := sum(drifting.values()):
         warn(
             f"{'`x` looks' if result.pvalue.ndim == 1 else f'{count} of the series in `x` look'} "

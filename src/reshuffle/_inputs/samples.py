@@ -29,6 +29,7 @@ class Samples:
     placement: Placement
     has_missing: bool
     labels: Labels
+    feature_names: tuple[Any, ...] | None
 
     @property
     def features(self) -> int:
@@ -185,4 +186,6 @@ def clean_samples(
     labels = Labels.of(
         options.strata, options.clusters, given, lengths[:1] if paired else lengths, options.axis
     )
-    return Samples(flat, list(given), shape, paired, placement, missing, labels)
+    frames = (_feature_names(data, options.axis) for data in given.values())
+    names = next((tuple(x) for x in frames if x and (len(x),) == shape), None)
+    return Samples(flat, list(given), shape, paired, placement, missing, labels, names)

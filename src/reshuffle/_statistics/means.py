@@ -89,6 +89,8 @@ def _studentize_blocks(form: Form, source: Resampler, length: int) -> Studentize
 class Means(Named):
     """A function of means. `from_means` makes one."""
 
+    name = "function of means"
+
     def __init__(self, form: Callable[..., Form], columns: int = 1) -> None:
         self._form, self.columns = form, columns
 

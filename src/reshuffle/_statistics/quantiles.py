@@ -29,6 +29,10 @@ class Quantile(Named):
     # False where resamples must be real rows, because something else is computed on them too.
     may_skip_rows: bool = True
 
+    @property
+    def name(self) -> str:
+        return f"{self.q:g} quantile"
+
     def __call__(self, *samples: Array, axis: int = -1) -> Array:
         (x,) = samples
         xp = namespace(x)

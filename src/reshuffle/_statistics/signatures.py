@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 
@@ -24,3 +25,10 @@ def positional_count(function: Callable[..., Any]) -> int:
         and name != "axis"
         for name, parameter in _parameters(function).items()
     )
+
+
+def name_of(statistic: Any) -> str:
+    if isinstance(statistic, str):
+        return statistic.lower()
+    inner = statistic.func if isinstance(statistic, partial) else statistic
+    return str(getattr(inner, "__name__", None) or getattr(inner, "name", type(inner).__name__))
