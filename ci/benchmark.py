@@ -17,12 +17,15 @@ from benchmark_jobs import CPU_JOBS
 from pages import write_section
 
 import reshuffle as rs
-from reshuffle._engine import available_cores
+from reshuffle._engine.threads import available_cores
 
 
 def seconds(call, budget=0.6, wait=lambda: None):
     """The best time after a warm-up, and the answer."""
+    start = time.perf_counter()
     answer, best, spent, runs = call(), float("inf"), 0.0, 0
+    if (first := time.perf_counter() - start) > 20:  # Warming up is no part of a run this long.
+        return first, answer
     while runs < 1 or (spent < budget and runs < 300) or (runs < 3 and spent < 5 * budget):
         wait()
         start = time.perf_counter()

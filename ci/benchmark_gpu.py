@@ -6,6 +6,7 @@ import numpy as np
 from benchmark import race, ratio, seconds, shown
 from benchmark_jobs import Match, mean_gap, normal, same_interval, same_pvalue
 from scipy import stats
+from sklearn.linear_model import Ridge
 
 import reshuffle as rs
 
@@ -55,7 +56,15 @@ def rows(xp, wait, shrink=1):
         yield f"| {title}, {n:,} × {resamples:,} | " + " | ".join(cells) + " |"
     features, n, resamples = 200_000 // shrink, 100_000 // shrink, 10_000 // shrink
     wide, series = xp.asarray(normal(100, features)), xp.asarray(normal(n))
+    cases = xp.asarray(normal(n) > 0), series
+    decoder = Ridge(), xp.asarray(normal(200, n // 10)), normal(200)
     for title, target, call in [
+        (f"`bootstrap`, AUC, n = {n:,}", "", partial(rs.bootstrap, cases, "auc")),
+        (
+            f"`cross_validation_test`, ridge, 200 × {n // 10:,}",
+            "",
+            partial(rs.cross_validation_test, *decoder),
+        ),
         (f"max-t, 100 × {features:,}", "100 ms", partial(rs.one_sample_test, wide, adjust="max-t")),
         (
             f"`regression_test`, t, max-t, 100 × {features:,}, 3 covariates",

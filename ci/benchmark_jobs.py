@@ -9,6 +9,7 @@ import numpy as np
 from scipy import stats
 
 import reshuffle as rs
+from reshuffle._engine.threads import available_cores
 
 RESAMPLES = 9999
 
@@ -335,4 +336,48 @@ def clustered(n):
         partial(rs.bootstrap, x, clusters=users),
         batches(peer, n // 50),
         lambda ours, peer: same_interval(ours, peer.confidence_interval),
+    )
+
+
+@job("`bootstrap`, AUC, n = 10,000, 1,000 resamples", "rapidstats", 15, 10_000)
+def auc(n):
+    import rapidstats
+
+    labels = normal(n) > 0.5
+    scores = normal(n, seed=1) + labels
+    return Match(
+        partial(rs.bootstrap, (labels, scores), "auc", n_resamples=1000),
+        [partial(rapidstats.Bootstrap(iterations=1000).roc_auc, labels, scores)],
+        lambda ours, peer: same_interval(ours, peer[::2]),
+    )
+
+
+@job(
+    "`cross_validation_test`, logistic (refitted), 200 × 20, 199 resamples",
+    "scikit-learn",
+    1,
+    20,
+    "LogisticRegression",
+    199,
+    scales=False,
+)
+@job("`cross_validation_test`, ridge, 200 × 500", "scikit-learn", 100, 500, "Ridge", RESAMPLES)
+def cross_validation(name, resamples, columns):
+    from sklearn import linear_model
+    from sklearn.model_selection import permutation_test_score
+
+    model, X = getattr(linear_model, name)(), normal(200, columns)
+    y = X[:, 0] / 4 + normal(200)
+    y = y if name == "Ridge" else y > 0
+
+    def check(ours, peer):
+        assert np.isclose(ours.statistic, peer[0])
+        assert abs(ours.pvalue - peer[2]) < 3 / np.sqrt(resamples)
+
+    return Match(
+        partial(
+            rs.cross_validation_test, model, X, y, n_resamples=resamples, workers=available_cores()
+        ),
+        [partial(permutation_test_score, model, X, y, n_permutations=resamples, n_jobs=-1)],
+        check,
     )

@@ -89,7 +89,7 @@ def place(request):
     if request.param == "shim":
         return Place("shim", request.getfixturevalue("shim"))
     if request.param == "cupy":
-        return Place("cupy", selection._cuda())
+        return Place("cupy", selection.on_gpu())
     import array_api_strict as xp
 
     # Arrays on this device refuse to become NumPy arrays, which exposes hidden copies.

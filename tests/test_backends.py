@@ -53,7 +53,7 @@ def pretend_gpu(monkeypatch, request):
         return
     cpu, shim = selection.CPU, request.getfixturevalue("shim")
     monkeypatch.setattr(selection, "CPU", cpu)
-    monkeypatch.setattr(selection, "_cuda", lambda: shim)
+    monkeypatch.setattr(selection, "on_gpu", lambda: shim)
     monkeypatch.setattr(selection, "_cupy_status", lambda: selection.BackendStatus(True, ""))
 
 

@@ -42,10 +42,16 @@ class TestEachDesign:
         data, summary = np.c_[V, Y[:, 0] + 9], getattr(np, name)
         named = rs.compare((place.put(data),), name, **options)
         plain = rs.compare((data,), lambda x, axis: summary(x, axis), **options)
-        assert_allclose(
-            place.get(named.bootstrap_distribution), plain.bootstrap_distribution, atol=1e-9
-        )
-        assert_allclose(place.get(named.confidence_interval), plain.confidence_interval, atol=1e-9)
+        assert_allclose(place.get(named.estimate), plain.estimate, atol=1e-9)
+        if name == "mean" and "strata" in labels:  # All strata are then drawn as one sample.
+            assert_allclose(place.get(named.standard_error), plain.standard_error, rtol=0.25)
+        else:
+            assert_allclose(
+                place.get(named.bootstrap_distribution), plain.bootstrap_distribution, atol=1e-9
+            )
+            assert_allclose(
+                place.get(named.confidence_interval), plain.confidence_interval, atol=1e-9
+            )
         if not relative:
             assert plain.estimate[0] == pytest.approx(
                 weighted_gap(summary, V, 1 - group, labels.get("strata", 0 * SITE))
@@ -101,6 +107,48 @@ def test_pvalues_at_the_extremes():
     assert rs.compare(np.arange(60) + 99 * np.array(groups), "median", groups=groups).pvalue == 2e-4
 
 
+def test_many_small_strata_bias_no_function_of_means():
+    top, bottom = np.random.default_rng(0).lognormal(size=(2, 2000, 200))
+    rows = np.arange(2000)
+    result = rs.compare((top, bottom), "ratio", groups=rows % 5 == 0, strata=rows // 20, **SEEDED)
+    low, high = result.confidence_interval
+    assert max(np.mean(result.pvalue <= 0.05), np.mean((low > 0) | (high < 0))) < 0.1
+    with pytest.raises(ValueError, match="would pass for an effect"):
+        rs.compare(top[:, 0], rs.quantile(0.95), groups=rows % 10 == 0, strata=rows // 100)
+
+
+@pytest.mark.parametrize("method", ["basic", "normal", "studentized"])
+def test_tied_quantiles_give_no_false_evidence(method):
+    counts = np.random.default_rng(0).poisson(2.67, (400, 200))
+    result = rs.compare((counts,), "median", groups=np.arange(400) % 2, method=method, **SEEDED)
+    assert np.mean(result.pvalue <= 0.05) < 0.07
+
+
+def test_the_pvalue_and_the_interval_agree_in_direction():
+    totals = rs.compare(V + 10, "sum", groups=BY_ROW, **SEEDED)
+    assert totals.estimate == pytest.approx((V + 10) @ (2 * BY_ROW - 1))
+    assert (totals.confidence_interval.high < 0, totals.pvalue) == (True, 0.002)
+    rise = rs.compare(
+        V - 20 + 9 * BY_ROW, groups=BY_ROW, relative=True, alternative="greater", **SEEDED
+    )
+    assert (rise.confidence_interval.low > 0, rise.pvalue) == (True, 0.001)
+
+
+def test_groups_of_any_type():
+    days = np.array(["2020", "2021"], "M8[ns]")[BY_ROW]
+    for labels in (
+        days,
+        pd.Series(days).astype("category"),
+        pd.DataFrame({"arm": BY_ROW}),
+        BY_ROW.astype(">i8"),
+        np.c_[BY_ROW, BY_ROW],
+    ):
+        assert (
+            rs.compare(V, groups=labels, **SEEDED).pvalue
+            == rs.compare(V, groups=BY_ROW, **SEEDED).pvalue
+        )
+
+
 def test_the_baseline_is_the_first_label():
     arm = pd.Series(["new", "old"] * 20)
     for labels, expected in (
@@ -129,6 +177,8 @@ REFUSALS = {
     "one label for each of 40": lambda: rs.compare(V, groups=SITE[1:]),
     "fewer than two observations": lambda: rs.compare(V, groups=np.arange(40) > 0),
     "constant within every stratum": lambda: rs.compare(V, groups=SITE, strata=SITE),
+    "no relative difference": lambda: rs.compare(V * SITE, groups=SITE, relative=True),
+    "indexes differ": lambda: rs.compare(V, groups=pd.Series(SITE), clusters=pd.Series(USER)[::-1]),
     "takes one column": lambda: rs.compare((V, V), groups=SITE),
     "needs permutations": lambda: rs.compare(V, "median", groups=SITE, adjust="max-t"),
 }

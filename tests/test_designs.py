@@ -317,6 +317,8 @@ FORMS = [
     lambda x: pd.DataFrame({"a": x // 3, "b": x % 3}),
     lambda x: [(v // 3, "abc"[v % 3]) for v in x],
     lambda x: (x,),
+    lambda x: x.astype(">i8"),
+    lambda x: pd.DataFrame({"id": 2**60 + x, "other": 0.5}),
 ]
 
 

@@ -134,10 +134,29 @@ def test_categories_become_indicators():
         frame.assign(site=pd.Categorical(STRATA), twice=2 * Z[:, 0], intercept=1),
         pytest.importorskip("polars").from_pandas(frame),
         frame.to_numpy().tolist(),
+        frame.assign(site=pd.Categorical(STRATA.astype("M8[ns]"))),
     ):
         result = rs.regression_test(Y, arm, covariates, rng=1)
         assert_allclose([result.estimate, result.pvalue], [expected.estimate, expected.pvalue])
     assert rs.regression_test(Y, site).estimate.shape == (2, 8)
+
+
+def test_a_level_whose_rows_are_all_omitted_is_dropped():
+    site, z, kept = np.array(["a", "b", "c"])[STRATA], np.where(STRATA, Z[:, 0], np.nan), STRATA > 0
+    result = rs.regression_test(Y, site, z, nan_policy="omit", rng=1)
+    assert_allclose(result.pvalue, rs.regression_test(Y[kept], site[kept], z[kept], rng=1).pvalue)
+
+
+def test_an_intercept_for_each_cluster():
+    result = rs.regression_test(
+        Y[:, 0], X[:, 0], strata=CLUSTERS, clusters=CLUSTERS, n_resamples=9, rng=1
+    )
+    nuisance = 1.0 * (CLUSTERS[:, None] == np.arange(9))
+    resamples = null_residuals(Y[:, 0], nuisance) * cluster_signs(CLUSTERS, 9)
+    assert_allclose(
+        result.null_distribution,
+        [refit(y, X[:, 0], nuisance, True, CLUSTERS)[1] for y in resamples],
+    )
 
 
 def test_offsets_and_units_change_nothing():

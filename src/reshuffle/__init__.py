@@ -3,6 +3,7 @@
 from reshuffle._backends.selection import available_backends, use_backend
 from reshuffle._calls.bootstrap import bootstrap
 from reshuffle._calls.compare import compare
+from reshuffle._calls.cross_validation import cross_validate, cross_validation_test
 from reshuffle._calls.hypotheses import (
     correlation_test,
     k_sample_test,
@@ -44,6 +45,8 @@ __all__ = [
     "bootstrap_indices",
     "compare",
     "correlation_test",
+    "cross_validate",
+    "cross_validation_test",
     "from_means",
     "jackknife",
     "k_sample_test",

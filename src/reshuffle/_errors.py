@@ -1,9 +1,11 @@
 """The library's own errors and warning."""
 
+import importlib
 import os
 import sys
 import warnings
 from types import FrameType
+from typing import Any
 
 
 class BackendUnavailableError(RuntimeError):
@@ -26,3 +28,11 @@ def warn(message: str) -> None:
     while frame and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, ResamplingWarning, stacklevel=level)
+
+
+def optional(module: str, package: str, purpose: str) -> Any:
+    """Import a module that is not a dependency."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(f"{purpose} needs {package}: pip install {package}") from error

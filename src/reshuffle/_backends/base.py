@@ -1,7 +1,9 @@
 """What a backend does, written on the Array API. Those with kernels override the hot parts."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -62,6 +64,13 @@ class Backend(ABC):
     @abstractmethod
     def to_host(self, x: Array) -> Array:
         """A NumPy copy. For sizes and summaries, once a call: never for data or a batch."""
+
+    def active(self) -> AbstractContextManager[Any]:
+        # CuPy allocates and launches on the current device, whatever its arguments are on.
+        return self.device if isinstance(self.device, AbstractContextManager) else nullcontext()
+
+    def free_bytes(self) -> float:
+        return math.inf
 
     def asarray(self, x: Any, dtype: DType = None) -> Array:
         return self.xp.asarray(x, dtype=dtype, device=self.device)

@@ -159,6 +159,20 @@ class Resampler:
         """The (resamples, rows) index matrix. Sign flips have none."""
         return batch.once("indices", lambda: self.backend.asarray(self.draw_indices(batch)))
 
+    def destinations(self, batch: Batch) -> Array:
+        """A shuffle's indices; or for a relabelling, each row's match among the observed rows.
+
+        That match is observed in the group which the resample gives to the row.
+        """
+        if not isinstance(self.plan, Relabelling):
+            return self.indices(batch)
+
+        def make() -> Array:
+            slots = self.draw_indices(batch).argsort(axis=1)
+            return self.backend.as_indices(self.backend.asarray(self.table("observed")[slots]))
+
+        return batch.once("destinations", make)
+
     def draw_weights(self, batch: Batch, groups: int, on: int, off: int) -> Array:
         """(groups, resamples, n): counts, or `on` for members and flips and `off` for the rest."""
         if isinstance(self.plan, Replacement | Blocks):

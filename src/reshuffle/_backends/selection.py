@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +14,7 @@ import numpy as np
 from reshuffle._arrays import Array
 from reshuffle._backends.base import Backend
 from reshuffle._backends.cpu import CPU
-from reshuffle._backends.cuda import CudaBackend
+from reshuffle._backends.cuda import CudaBackend, on_gpu
 from reshuffle._backends.portable import PortableBackend
 from reshuffle._errors import BackendUnavailableError
 
@@ -112,13 +112,6 @@ def _requested(name: str | None) -> str | None:
     return _checked(from_environment, "RESHUFFLE_BACKEND") if from_environment else None
 
 
-def _cuda(device_id: int | None = None) -> Backend:
-    import array_api_compat.cupy as xp
-    import cupy
-
-    return CudaBackend(xp, cupy.cuda.Device(device_id))
-
-
 def is_device_array(x: Any) -> bool:
     """Whether x is an array of a library other than NumPy."""
     return hasattr(x, "__dlpack__") and hasattr(x, "device") and not isinstance(x, np.ndarray)
@@ -129,11 +122,11 @@ def _home(x: Array) -> Backend:
     if x is None or isinstance(x, np.ndarray):
         return CPU
     if compat.is_cupy_array(x):
-        return _cuda(x.device.id)
+        return on_gpu(x.device.id)
     if compat.is_torch_array(x) or compat.is_jax_array(x):
         kind, device_id = x.__dlpack_device__()
         if kind in (DLPACK_CPU, DLPACK_CUDA):
-            return CPU if kind == DLPACK_CPU else _cuda(device_id)
+            return CPU if kind == DLPACK_CPU else on_gpu(device_id)
     return PortableBackend(compat.array_namespace(x), compat.device(x))
 
 
@@ -160,9 +153,7 @@ class Placement:
     guest: Any = None
 
     def active(self) -> AbstractContextManager[Any]:
-        # CuPy allocates and launches on the current device, whatever its arguments are on.
-        device = self.backend.device
-        return device if isinstance(device, AbstractContextManager) else nullcontext()
+        return self.backend.active()
 
     def arrive(self, x: Array) -> Array:
         source = _home(x)
@@ -209,11 +200,11 @@ def place(arrays: Sequence[Array], name: str | None, work: float) -> Placement:
         case "numpy":
             return Placement(CPU, home, "it was asked for", guest)
         case "cupy":
-            gpu = home if isinstance(home, CudaBackend) else _cuda()
+            gpu = home if isinstance(home, CudaBackend) else on_gpu()
             return Placement(gpu, home, "it was asked for", guest)
         case "auto" if home is CPU:
             if work < LEAST_GPU_WORK:
                 return Placement(CPU, home, "a job this small is quickest on the CPU", guest)
             status = _cupy_status()
-            return Placement(_cuda() if status else CPU, home, status.reason, guest)
+            return Placement(on_gpu() if status else CPU, home, status.reason, guest)
     return Placement(home, home, "the data is there", guest)

@@ -116,18 +116,6 @@ def signed_sums(source: Resampler, terms: Sequence[Array]) -> Sums:
     return Sums(lambda batch: [source.backend.xp.concat(sums.read(batch), axis=1)], sums.cost)
 
 
-def _destinations(source: Resampler, batch: Batch) -> Array:
-    """For each row, the row of `moving` that it meets."""
-    if isinstance(source.plan, Shuffles):
-        return source.indices(batch)
-
-    def make() -> Array:
-        slots = source.draw_indices(batch).argsort(axis=1)
-        return source.backend.as_indices(source.backend.asarray(source.table("observed")[slots]))
-
-    return batch.once("destinations", make)
-
-
 def _pairs(products: Products) -> list[tuple[Array, Array]]:
     return [(term, partner) for term, partners in products for partner in partners]
 
@@ -160,7 +148,7 @@ def _multiplied_products(source: Resampler, products: Products) -> Sums:
     def moved(batch: Batch, rows: Array) -> Array:
         if isinstance(source.plan, SignFlips):
             return xp.reshape(rows[:, None, :] * _weights(source, batch, _layout(source)), (-1, n))
-        return xp.reshape(backend.take(rows, _destinations(source, batch)), (-1, n))
+        return xp.reshape(backend.take(rows, source.destinations(batch)), (-1, n))
 
     def read(batch: Batch) -> list[Array]:
         return [
@@ -180,9 +168,7 @@ def _added_products(source: Resampler, products: Products) -> Sums:
     if source.drawer is not backend:
 
         def take_and_add(batch: Batch) -> list[Array]:
-            taken = (
-                a[:, None, :] * backend.take(b, _destinations(source, batch)) for a, b in pairs
-            )
+            taken = (a[:, None, :] * backend.take(b, source.destinations(batch)) for a, b in pairs)
             return _cut(xp.stack([xp.sum(x, axis=-1) for x in taken], axis=1), products)
 
         return Sums(take_and_add, Cost(16.0 * features * n, 2.0 * columns * n))
@@ -196,7 +182,7 @@ def _added_products(source: Resampler, products: Products) -> Sums:
 
     def add(batch: Batch) -> list[Array]:
         kernel = "shuffled_products" if fused else "indexed_products"
-        orders = source.kernel_arguments(batch) if fused else (_destinations(source, batch),)
+        orders = source.kernel_arguments(batch) if fused else (source.destinations(batch),)
         sums = source.drawer.add(kernel, (columns, batch.rows), *orders, left, right)
         return _cut(sums.reshape(len(pairs), features, batch.rows).swapaxes(0, 1), products)
 

@@ -63,8 +63,9 @@ def bootstrap(
     statistic : str or callable, default "mean"
         Of one sample, or first minus second of two: "mean", "sum", "var", "std", "median",
         "sharpe" or `quantile(q)`. Of paired columns (x, y): "ratio" of means, "pearson",
-        "spearman", or the "slope" of y on x. "var", "std" and "sharpe" divide by n − 1. A
-        callable gets one array for each sample.
+        "spearman", or the "slope" of y on x. "var", "std" and "sharpe" divide by n − 1. "auc"
+        takes (labels, scores), or two models' scores to subtract. A callable gets one array
+        for each sample.
     paired : bool, default False
         Whether the samples' rows are drawn together.
     confidence_level : float, default 0.95

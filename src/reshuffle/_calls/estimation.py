@@ -15,11 +15,14 @@ from reshuffle._calls.schemes import Blocking, Schemes
 from reshuffle._calls.scoring import require_defined
 from reshuffle._engine import Engine
 from reshuffle._inference.block_length import automatic_block_length
+from reshuffle._inputs.convert import check_same_index
+from reshuffle._inputs.labels import as_labels, ordered_levels
 from reshuffle._inputs.missing import Piece, split
 from reshuffle._inputs.options import Options, choice, flag
 from reshuffle._inputs.samples import Samples, clean_samples
 from reshuffle._plans import Integers
 from reshuffle._results import About
+from reshuffle._statistics.auc import Auc
 from reshuffle._statistics.callables import Plain
 from reshuffle._statistics.catalogue import ESTIMATORS, recognise
 from reshuffle._statistics.estimator import Named, Scheme
@@ -38,6 +41,22 @@ def estimator_of(statistic: Any) -> Named | None:
     if callable(statistic):
         return recognise(statistic)
     return ESTIMATORS[choice(statistic, "statistic", ESTIMATORS)]
+
+
+def _with_positives(given: Mapping[str, Any], axis: int) -> dict[str, Any]:
+    """The AUC's labels as 1 for the class that sorts last, 0 for the other, and NaN if missing."""
+    check_same_index([(name, data, axis) for name, data in given.items()])
+    name, labels = next(iter(given.items()))
+    if np.ndim(labels) != 1:
+        raise ValueError(
+            f"The AUC takes (labels, scores), and its labels must be 1-D; {name} is not."
+        )
+    classes, numbers = ordered_levels(labels, as_labels(labels, name, np.shape(labels)[0]))
+    if len(classes) != 2:
+        raise ValueError(
+            f"The AUC takes (labels, scores) with two classes; {name} has {len(classes)}."
+        )
+    return {**given, name: np.where(numbers < 0, np.nan, numbers)}
 
 
 def _check_count(statistic: Named, count: int) -> None:
@@ -69,6 +88,8 @@ class Estimation:
         blocking: Blocking | None = None, same_rows: bool = False,
     ) -> "Estimation":  # fmt: skip
         named = estimator_of(statistic)
+        if isinstance(named, Auc):
+            named, given = Auc(3 if len(given) == 3 else 2), _with_positives(given, options.axis)
         paired = bool(flag(paired, "paired") or (named and named.columns > 1))
         if named:
             _check_count(named, len(given))
@@ -85,9 +106,11 @@ class Estimation:
                 "`blocks` can't go with `strata` or `clusters`. For many short series, make each "
                 "a cluster; for a few long ones, pass each as a sample."
             )
-        engine = Engine(samples.placement.backend, options.batch, options.workers)
+        engine = Engine.of(samples.placement.backend, options)
         with samples.placement.active():
-            pieces = split(samples, series=blocking is not None, same_rows=same_rows)
+            pieces = split(
+                samples, series=blocking is not None, same_rows=same_rows or isinstance(named, Auc)
+            )
             job = Estimation(samples, pieces, options, engine, named, statistic, blocking)
             if blocking and blocking.length is None:
                 job = replace(job, blocking=blocking.with_length(job._block_length(blocking.kind)))
@@ -98,7 +121,7 @@ class Estimation:
         return self.blocking.length if self.blocking else None
 
     def about(self, title: str) -> About:
-        kind, names = self.blocking and self.blocking.kind, self.samples.feature_names
+        kind, names = self.blocking.kind if self.blocking else None, self.samples.feature_names
         return About(title=title, statistic=name_of(self.function), features=names, blocks=kind)
 
     def schemes(self, seed: int) -> Schemes:
@@ -110,6 +133,10 @@ class Estimation:
             slice(at, min(at + width, piece.features)) for at in range(0, piece.features, width)
         ]
 
+    def passes(self, resamples: int) -> int:
+        """How many times the resamples are gone through."""
+        return sum(len(self._tiles(x, resamples)) if self.named else 1 for x in self.pieces)
+
     def _influence_series(self, arrays: Sequence[Array]) -> Iterator[Array]:
         """What the statistic is nearly a mean of; for a callable, the likely candidates."""
         if self.named is None:
@@ -118,7 +145,7 @@ class Estimation:
                 yield from (z, z * z)
         else:
             for columns in [arrays] if self.named.columns > 1 else [[x] for x in arrays]:
-                scheme = self.schemes(0).of_units(columns[0].shape[-1], 0)
+                scheme, _ = self.schemes(0).of_rows(columns[0].shape[-1], None, None, 0)
                 yield self.named.prepare(columns, scheme).leave_one_out()
 
     def _block_length(self, kind: str) -> float:
@@ -153,6 +180,8 @@ class Estimation:
             strata, clusters = (codes[at] if codes else None for codes in piece.labels)
             if self.blocking:
                 layouts.append((schemes.of_series(x.shape[-1], self.blocking, at), None))
+            elif isinstance(self.named, Auc) and clusters is None:
+                layouts.append(schemes.of_classes(backend.to_host(x)[0] > 0, strata))
             else:
                 layouts.append(schemes.of_rows(x.shape[-1], strata, clusters, at))
 

@@ -85,7 +85,7 @@ def jackknife(
     )  # fmt: skip
     if isinstance(job.named, Quantile) and not (job.blocking or job.samples.labels.clusters):
         warn("A quantile's jackknife standard error is unreliable at any size. Use `bootstrap`.")
-    with job.samples.placement.active(), np.errstate(all="ignore"):
+    with job.samples.placement.active(), job.engine.progress.showing(0), np.errstate(all="ignore"):
         pieces, done = each_usable(job.pieces, partial(_jackknife_piece, job))
         shapes, estimates, biases, errors, values = zip(*done, strict=True)
         outputs = Outputs(job.samples, pieces, shapes[0])

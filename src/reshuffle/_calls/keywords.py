@@ -66,6 +66,14 @@ DOCS = {
         "The number of threads. By default a callable runs on the caller's thread, and all else "
         "on every core.",
     ),
+    "executor": (
+        "concurrent.futures.Executor or distributed.Client, optional",
+        "Workers to share the resamples among. The answer is the same without.",
+    ),
+    "progress": (
+        'bool or "auto"',
+        'Whether to show a progress bar. "auto" does so for long work in a terminal or notebook.',
+    ),
 }
 
 

@@ -10,7 +10,7 @@ from reshuffle._calls.run_test import run_on
 from reshuffle._calls.setups import Hypothesis
 from reshuffle._calls.setups_paired import regression
 from reshuffle._inputs.convert import check_same_index
-from reshuffle._inputs.design import design_columns
+from reshuffle._inputs.design import variables
 from reshuffle._inputs.options import TestKeywords, TestOptions, choice
 from reshuffle._inputs.samples import clean_samples
 from reshuffle._results import About, PermutationTestResult
@@ -69,11 +69,13 @@ def regression_test(
     )
     n, omit = samples.arrays[0].shape[-1], options.nan_policy == "omit"
     tested, others = (
-        design_columns(*each, n, omit=omit) for each in ((x, "`x`"), (covariates, "`covariates`"))
+        variables(*each, n, omit=omit) for each in ((x, "`x`"), (covariates, "`covariates`"))
     )
-    if not tested.columns:
+    if not tested.values:
         raise ValueError("`x` has no columns to test.")
-    check_same_index([("`y`", y, options.axis), ("`x`", x, 0), ("`covariates`", covariates, 0)])
+    check_same_index(
+        [("`y`", y, options.axis), ("`x`", x, 0), ("`covariates`", covariates, 0), *options.labels]
+    )
     if (gaps := tested.gaps | others.gaps).any():
         backend = samples.placement.backend
         with samples.placement.active():
@@ -81,10 +83,8 @@ def regression_test(
                 backend.asarray(gaps), backend.xp.nan, as_float(samples.arrays[0])
             )
         samples = replace(samples, arrays=[values], has_missing=True)
-    setup = partial(
-        regression, tested.columns, others.columns, "robust" if robust else "classical", symmetric
-    )
-    several = len(tested.columns) > 1
+    setup = partial(regression, tested, others, "robust" if robust else "classical", symmetric)
+    several = len(tested.columns(~gaps)) > 1
     test = Hypothesis(
         setup, paired=True, one_tail=several, several_estimates=several, same_rows=True
     )

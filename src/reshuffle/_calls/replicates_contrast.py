@@ -33,6 +33,8 @@ class Contrast(Replicates):
         gaps = [origin_gap(cell.replicates.origin, first.origin) for cell in cells]
         self._offsets = self._sides([from_zero(gap, 0.0) for gap in gaps], [0.0, 0.0])
         self._observed = self._sides([cell.replicates.estimate for cell in cells], self._offsets)
+        if relative and self._xp.any(self._base + self._observed[1] == 0):
+            raise ValueError("The baseline's value is 0, so there is no relative difference.")
         self.estimate = self._contrast(self._observed)
 
     def _sides(self, values: Sequence[Array], start: Sequence[Array]) -> list[Array]:
@@ -43,7 +45,7 @@ class Contrast(Replicates):
 
     def _contrast(self, sides: Sequence[Array]) -> Array:
         difference = sides[0] - sides[1]
-        return difference / (self._base + sides[1]) if self._relative else difference
+        return difference / abs(self._base + sides[1]) if self._relative else difference
 
     def _error(self, sides: Sequence[Array], errors: Sequence[Array]) -> Array:
         """It ignores any covariance between cells. Resamples and data agree in that."""

@@ -27,7 +27,8 @@ class NamedReplicates(Replicates):
         return relative_noise(self._part.columns, epsilon, centres=True)
 
     def values(self) -> Job:
-        return Job(lambda rows: [self._estimator.replicate(Batch(rows))], self._estimator.cost)
+        replicate = self._estimator.replicate
+        return Job(lambda rows: [replicate(Batch(rows))], self._estimator.cost)
 
     def values_and_errors(self) -> tuple[Array, Job]:
         if self._estimator.studentize is None:

@@ -112,9 +112,8 @@ class Request:
         if needs:
             noise, rounding, *rest = needs
             needs = (moments.error * noise + rounding, *rest)
-        limits = getattr(intervals.Distribution(values, estimate, moments, backend), self.method)(
-            *needs
-        )
+        distribution = intervals.Distribution(values, estimate, moments, backend)
+        limits = getattr(distribution, self.method)(*needs)
         z = intervals.critical_value(self.confidence_level, self.alternative)
         ends = limits(backend.asarray([[-z, z]]))
         return Summary(
@@ -123,7 +122,7 @@ class Request:
             xp.full_like(estimate, xp.inf) if self.alternative == "greater" else ends[:, 1:],
             moments.error,
             moments.bias,
-            intervals.inverted_pvalue(limits, self.alternative, self.resamples, backend)
+            distribution.pvalue(limits, self.alternative)
             if self.inverted
             else xp.ones_like(estimate),
             moments.undefined,
@@ -192,7 +191,8 @@ class Bootstrapped(NamedTuple):
 def run_bootstrap(
     job: Estimation, request: Request, builder: Callable[[Piece], Build], seed: int
 ) -> Bootstrapped:
-    with job.samples.placement.active():
+    expected = request.resamples * job.passes(request.resamples)
+    with job.samples.placement.active(), job.engine.progress.showing(expected):
         pieces, done = each_usable(job.pieces, partial(_bootstrap_piece, job, request, builder))
         shapes, summaries, kept = zip(*done, strict=True)
         outputs = Outputs(job.samples, pieces, shapes[0])

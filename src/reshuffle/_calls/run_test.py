@@ -1,7 +1,7 @@
 """Runs any test of a hypothesis: clean input, plan, engine, inference, result."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -34,6 +34,16 @@ class Ready(NamedTuple):
     exact: bool
 
 
+class Counted(NamedTuple):
+    """Some resamples' hits, by feature and then for each side of max-t; and any scores to keep."""
+
+    hits: list[Array]
+    scores: list[tuple[slice, Array]]
+
+    def plus(self, other: "Counted") -> "Counted":
+        return Counted([a + b for a, b in zip(self.hits, other.hits, strict=True)], [])
+
+
 class Tallied(NamedTuple):
     pvalue: Array
     low: Array
@@ -59,29 +69,31 @@ def _resample_count(plan: Arrangements, asked: float) -> int:
 
 
 def _stream(
-    ready: Ready, count: Callable[[range, Tiles], list[Array]], engine: Engine
-) -> list[Array]:
-    """Add up what `count` makes of each batch's scores."""
-    scoring, resamples, totals = ready.scoring, range(ready.resamples), None
+    ready: Ready, count: Callable[[range, Tiles], Counted], engine: Engine, *, keep: bool
+) -> Iterator[tuple[range, Counted]]:
+    """What `count` makes of each batch's scores."""
+    scoring, resamples, merge = (
+        ready.scoring,
+        range(ready.resamples),
+        None if keep else Counted.plus,
+    )
 
-    def finish(begun: tuple[range, Any]) -> list[Array]:
+    def finish(begun: tuple[range, Any]) -> Counted:
         return count(begun[0], scoring.finish(begun[1]))
 
-    def quietly(rows: range) -> list[Array]:
+    def quietly(rows: range) -> Counted:
         with np.errstate(all="ignore"):
             return finish((rows, scoring.begin(rows)))
 
     if (head := scoring.head) is not None:
-        totals = count(resamples[: head.shape[1]], [(slice(0, head.shape[0]), head)])
-        resamples = resamples[head.shape[1] :]
+        first, resamples = resamples[: head.shape[1]], resamples[head.shape[1] :]
+        yield first, count(first, [(slice(0, head.shape[0]), head)])
     if scoring.shape is None:
-        batches = engine.batches(quietly, resamples, scoring.cost)
+        yield from engine.batches(quietly, resamples, scoring.cost, merge=merge)
     else:
-        batches = engine.batches(lambda x: (x, scoring.begin(x)), resamples, scoring.cost, finish)
-    for _, more in batches:
-        totals = more if totals is None else [a + b for a, b in zip(totals, more, strict=True)]
-    assert totals is not None
-    return totals
+        yield from engine.batches(
+            lambda x: (x, scoring.begin(x)), resamples, scoring.cost, finish, merge
+        )
 
 
 def _tally(
@@ -90,22 +102,31 @@ def _tally(
     backend, (scoring, resamples, exact) = engine.backend, ready
     thresholds, size = Thresholds.of(tail, scoring.low, scoring.high), scoring.low.shape[0]
     maxima = adjust.Maxima(by_maxima, thresholds, scoring.varies, backend) if by_maxima else None
-    kept = backend.empty((size, resamples), backend.xp.float64) if keep else None
 
-    def count(rows: range, tiles: Tiles) -> list[Array]:
-        own, counters = (
-            backend.empty((2, size), backend.xp.int64),
-            maxima.counters(len(rows)) if maxima else [],
-        )
+    def count(rows: range, tiles: Tiles) -> Counted:
+        own, held = backend.empty((2, size), backend.xp.int64), []
+        counters = maxima.counters(len(rows)) if maxima else []
         for features, scores in tiles:
             own[:, features] = thresholds.tally(features, scores, backend)
             for counter in counters:
                 counter.add(features, scores)
-            if kept is not None:
-                kept[features, rows.start : rows.stop] = as_float(scores)
-        return [own, *(counter.counts() for counter in counters)]
+            if keep:
+                held.append((features, scores))
+        return Counted([own, *(counter.counts() for counter in counters)], held)
 
-    counts = _stream(ready, count, engine)
+    if keep:  # The scores now wait for this thread to store them.
+        ready = ready._replace(
+            scoring=replace(
+                scoring, cost=scoring.cost._replace(bytes=scoring.cost.bytes + 8 * size)
+            )
+        )
+    kept, counted = backend.empty((size, resamples), backend.xp.float64) if keep else None, None
+    for rows, more in _stream(ready, count, engine, keep=keep):
+        counted = more if counted is None else counted.plus(more)
+        for features, scores in more.scores:
+            kept[features, rows.start : rows.stop] = as_float(scores)  # type: ignore[index]
+    assert counted is not None
+    counts = counted.hits
     hits = thresholds.hits(counts[0])
     p = pvalue(hits, resamples, thresholds.sides, exact=exact)
     low, high = (p, p) if exact else pvalue_interval(hits, resamples, thresholds.sides)
@@ -202,9 +223,9 @@ def run_on(
         samples,
         options,
         seed_from(options.rng),
-        Engine(backend, options.batch, options.workers),
+        Engine.of(backend, options),
     )
-    with samples.placement.active():
+    with samples.placement.active(), run.engine.progress.showing(0):
         pieces = pieces or split(samples, series=test.series, same_rows=test.same_rows)
         pieces, readies = each_usable(pieces, run.prepare)
         scorings = [ready.scoring for ready in readies]
@@ -220,6 +241,7 @@ def run_on(
         if scorings[0].one_tail or (test.one_tail and options.alternative == "two-sided"):
             tail = "greater"
         in_one_pass = method if method in adjust.BY_MAXIMA and len(pieces) == 1 else None
+        run.engine.progress.begin(sum(x.resamples for x in readies))
         tallies = [_tally(ready, tail, in_one_pass, run.engine, keep=keep) for ready in readies]
         p, low, high, adjusted, scores = zip(*tallies, strict=True)
         if method:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from reshuffle._arrays import Array
 from reshuffle._backends.base import Backend
 from reshuffle._backends.resampler import Resampler
 from reshuffle._backends.segments import Segments
@@ -79,22 +80,17 @@ class Schemes:
         runs = np.arange(n) * (n // scheme.block_rows) // n
         return scheme._replace(blocks=Segments(self.backend, runs))
 
-    def of_units(
-        self, count: int, stream: int, clusters: Integers | None = None, *, stratum: bool = False
-    ) -> Scheme:
-        """Units that are all one `stratum`, or have none. Rows are in `clusters`, if any."""
-        _require_two(count, clustered=clusters is not None, stratum=stratum)
-        source = self._source(Replacement(bounds_of([count]), omit_one=stratum), stream)
-        return Scheme(source, None if clusters is None else Segments(self.backend, clusters, count))
-
     def of_rows(
         self, n: int, strata: Integers | None, clusters: Integers | None, stream: int
     ) -> tuple[Scheme, Integers | None]:
         """The scheme, and the order to put the rows in, if they must move."""
         clusters = None if clusters is None else compact(clusters)
         if strata is None:
-            return self.of_units(
-                n if clusters is None else int(clusters.max()) + 1, stream, clusters
+            count = n if clusters is None else int(clusters.max()) + 1
+            _require_two(count, clustered=clusters is not None, stratum=False)
+            source = self._source(Replacement(bounds_of([count])), stream)
+            return Scheme(
+                source, None if clusters is None else Segments(self.backend, clusters)
             ), None
         strata, order = compact(strata), None
         if clusters is None:
@@ -108,3 +104,13 @@ class Schemes:
         return Scheme(
             source, None if clusters is None else Segments(self.backend, clusters), segments
         ), order
+
+    def of_classes(
+        self, positive: Array, strata: Integers | None
+    ) -> tuple[Scheme, Integers | None]:
+        """Each class keeps its size, within any strata."""
+        if strata is not None:
+            return self.of_rows(len(positive), 2 * strata + positive, None, 0)
+        order = np.argsort(positive, kind="stable")
+        classes = Segments(self.backend, compact(positive[order].astype(np.int64)))
+        return Scheme(self._source(Replacement(classes.bounds), 0), strata=classes), order

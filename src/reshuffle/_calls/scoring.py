@@ -1,7 +1,7 @@
 """Scores all the features of a piece, a tile at a time, by a named statistic or a callable."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
 from typing import Any, TypeAlias
@@ -118,6 +118,8 @@ def of_callable(
     def begin(rows: range) -> Any:
         return arranged.gather(Batch(rows))
 
+    if min(PILOT, resamples) * plain.cost.nanoseconds < 2e8:  # Not worth sending the data for.
+        engine = replace(engine, executor=None)
     pilot = engine.batches(begin, range(min(PILOT, resamples)), plain.cost, plain.in_turn)
     head = xp.concat([scores for _, scores in pilot], axis=-1)
     with np.errstate(all="ignore"):

@@ -12,6 +12,8 @@ from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
 from reshuffle._calls import arrange
 from reshuffle._calls.setups import Chosen, Setup, paired_labels, reordering, segments
+from reshuffle._errors import DesignError
+from reshuffle._inputs.design import Variables
 from reshuffle._inputs.missing import Piece
 from reshuffle._plans import Integers, Shuffles, SignFlips, bounds_of
 from reshuffle._statistics import pairs, signs
@@ -170,8 +172,8 @@ def pairings(chosen: Chosen, piece: Piece, backend: Backend) -> Setup:
 
 
 def regression(
-    tested: list[Array],
-    covariates: list[Array],
+    tested: Variables,
+    covariates: Variables,
     flavour: Flavour,
     symmetric: bool,
     piece: Piece,
@@ -183,12 +185,12 @@ def regression(
     if not flips:
         plan, order, strata = _shuffles(n, strata)
 
-    def rows(columns: list[Array]) -> list[Array]:
-        kept = columns if piece.rows is None else [x[piece.rows] for x in columns]
-        return kept if order is None else [x[order] for x in kept]
-
+    rows = np.arange(len(tested.gaps)) if piece.rows is None else piece.rows
+    rows = rows if order is None else rows[order]
+    if len(columns := tested.columns(rows)) < len(tested.columns(~(tested.gaps | covariates.gaps))):
+        raise DesignError("A level of `x` has no observations.")
     model = linear_model(
-        rows(tested), rows(covariates), strata, clusters, flips=flips,
+        columns, covariates.columns(rows), strata, clusters, flips=flips,
         collinear=(
             f"`x` is constant{'' if strata is None else ' within every stratum'}, or collinear "
             "with the covariates or itself, so its effect can't be told from theirs. Drop the "

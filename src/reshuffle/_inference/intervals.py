@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reshuffle._arrays import (
     Array,
     as_float,
+    average,
     interpolate,
     largest,
     namespace,
@@ -129,20 +130,29 @@ class Distribution:
 
         return limits
 
+    def pvalue(self, limits: Limits, alternative: str) -> Array:
+        """One less the confidence level at which the interval just holds 0."""
+        xp, p = self.backend.xp, self._inverted(limits, alternative)
+        # On a few tied values, only the quantiles themselves say where 0 lies.
+        lumpy = average(as_float(self.values == self.estimate)) > 0.25
+        return (
+            xp.where(lumpy, xp.maximum(p, self._inverted(self.percentile(), alternative)), p)
+            if xp.any(lumpy)
+            else p
+        )
+
+    def _inverted(self, limits: Limits, alternative: str) -> Array:
+        xp, sides = self.backend.xp, self.backend.asarray([[-1.0, 1.0]])
+        # Find how far out each limit must go to pass 0, by bisection.
+        reach = 0 * sides
+        for step in range(30):
+            reach = reach + (4 - 8 * as_float(limits(sides * reach) * sides >= 0)) * 0.5**step
+        tails = self.backend.normal_cdf(-reach)
+        greater, less = tails[:, :1], tails[:, 1:]
+        p = {"greater": greater, "less": less}.get(alternative, xp.minimum(greater, less))
+        count = 2 if alternative == "two-sided" else 1
+        return xp.clip(count * p, count / (self.values.shape[-1] + 1), 1.0)
+
 
 def critical_value(confidence_level: float, alternative: str) -> float:
     return -NormalDist().inv_cdf((1 - confidence_level) / (2 if alternative == "two-sided" else 1))
-
-
-def inverted_pvalue(limits: Limits, alternative: str, resamples: int, backend: Backend) -> Array:
-    """One less the confidence level at which the interval just holds 0."""
-    xp, sides = backend.xp, backend.asarray([[-1.0, 1.0]])
-    # Find how far out each limit must go to pass 0, by bisection.
-    reach = 0 * sides
-    for step in range(30):
-        reach = reach + (4 - 8 * as_float(limits(sides * reach) * sides >= 0)) * 0.5**step
-    tails = backend.normal_cdf(-reach)
-    greater, less = tails[:, :1], tails[:, 1:]
-    p = {"greater": greater, "less": less}.get(alternative, xp.minimum(greater, less))
-    count = 2 if alternative == "two-sided" else 1
-    return xp.clip(count * p, count / (resamples + 1), 1.0)

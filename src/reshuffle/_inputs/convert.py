@@ -50,6 +50,12 @@ def check_same_index(given: Sequence[tuple[str, Any, int]]) -> None:
             )
 
 
+def frame_columns(frame: Any) -> dict[Any, Any]:
+    import narwhals as nw
+
+    return {x.name: x.to_native() for x in nw.from_native(frame, eager_only=True).iter_columns()}
+
+
 def _has_dates(frame: Any) -> bool:
     # Polars turns dates into plain numbers when they stand beside some.
     return any(hasattr(dtype, "is_temporal") and dtype.is_temporal() for dtype in set(frame.dtypes))
@@ -59,13 +65,8 @@ def _from_frame(frame: Any, name: str) -> Array:
     # Asking each of thousands of plain columns for its type would cost more than the analysis.
     if np.asarray(frame.head(1)).dtype.kind in "biuf" and not _has_dates(frame):
         return np.asarray(frame)
-    import narwhals as nw
-
-    columns = nw.from_native(frame, eager_only=True).iter_columns()
-    return np.stack(
-        [as_numbers(column.to_numpy(), f"Column {column.name!r} of {name}") for column in columns],
-        axis=1,
-    )
+    columns = frame_columns(frame).items()
+    return np.stack([as_numbers(x, f"Column {own!r} of {name}") for own, x in columns], axis=1)
 
 
 def _from_objects(objects: Array, name: str) -> Array:

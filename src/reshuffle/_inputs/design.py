@@ -6,22 +6,30 @@ import numpy as np
 
 from reshuffle._arrays import Array
 from reshuffle._backends.selection import on_host
-from reshuffle._inputs.convert import as_numbers, is_frame
+from reshuffle._inputs.convert import as_numbers, frame_columns, is_frame
 from reshuffle._inputs.labels import as_labels, missing_labels, ordered_levels
 
 
-class Columns(NamedTuple):
-    columns: list[Array]
+class Variables(NamedTuple):
+    # Numbers, or each row's category.
+    values: list[Array]
+    categorical: list[bool]
     # The rows in which any value is missing.
     gaps: Array
+
+    def columns(self, rows: Any = slice(None)) -> list[Array]:
+        """A category has a column for each level in these rows but the first."""
+        columns = []
+        for values, categorical in zip(self.values, self.categorical, strict=True):
+            own = values[rows]
+            levels = np.unique(own).tolist() if categorical else []
+            columns += [own == level for level in levels[1:] or levels] if categorical else [own]
+        return columns
 
 
 def _each_column(data: Any, name: str) -> dict[str, Any]:
     if is_frame(data):
-        import narwhals as nw
-
-        frame = nw.from_native(data, eager_only=True)
-        return {f"Column {x.name!r} of {name}": x.to_native() for x in frame.iter_columns()}
+        return {f"Column {own!r} of {name}": x for own, x in frame_columns(data).items()}
     values = on_host(data)
     if isinstance(values, list | tuple):
         # As objects, so that NumPy does not turn the numbers beside text into text.
@@ -43,9 +51,8 @@ def _is_categorical(column: Any, values: Array) -> bool:
     )
 
 
-def design_columns(data: Any, name: str, n: int, *, omit: bool) -> Columns:
-    """A category becomes one column for each level but the first."""
-    columns, gaps = [], np.zeros(n, bool)
+def variables(data: Any, name: str, n: int, *, omit: bool) -> Variables:
+    found = Variables([], [], np.zeros(n, bool))
     if data is not None and (np.ndim(data) not in (1, 2) or len(on_host(data)) != n):
         raise ValueError(
             f"{name} must have one row for each of the {n} observations, and one column for each "
@@ -59,20 +66,17 @@ def design_columns(data: Any, name: str, n: int, *, omit: bool) -> Columns:
                 f"{own} has {missing.sum()} missing value(s), the first at position "
                 f"{missing.argmax()}. Pass nan_policy='omit' to leave those rows out."
             )
-        gaps |= missing
-        if _is_categorical(column, values):
-            values = np.where(missing, None, values) if missing.any() else values
-            levels = ordered_levels(column, values[~missing])
+        found.gaps[missing] = True
+        found.categorical.append(_is_categorical(column, values))
+        if found.categorical[-1]:
+            levels, numbers = ordered_levels(column, values)
             if len(levels) >= n:
                 raise ValueError(
                     f"{own} has a different category in every row. Make it numeric or drop it."
                 )
-            columns += [values == level for level in levels[1:] or levels]
-            continue
-        numbers = as_numbers(values, own)
-        if np.isinf(numbers).any():
+        elif np.isinf(numbers := as_numbers(values, own)).any():
             raise ValueError(
                 f"{own} has an infinite value at position {np.isinf(numbers).argmax()}."
             )
-        columns.append(numbers)
-    return Columns(columns, gaps)
+        found.values.append(numbers)
+    return found

@@ -7,7 +7,7 @@ import numpy as np
 
 from reshuffle._arrays import Array
 from reshuffle._backends.selection import on_host
-from reshuffle._inputs.convert import check_same_index, is_frame, is_sample
+from reshuffle._inputs.convert import check_same_index, frame_columns, is_frame, is_sample
 from reshuffle._plans import Integers
 
 
@@ -19,7 +19,7 @@ def by_first_appearance(values: Array) -> Integers:
         numbers = {label: code for code, label in enumerate(dict.fromkeys(listed))}
         return np.fromiter(map(numbers.__getitem__, listed), np.int64, n)
     if values.dtype.kind in "iu" and int(values.max()) - (least := int(values.min())) < 4 * n:
-        wide = values if values.itemsize == 8 else values.astype(np.int64)
+        wide = values.astype(np.int64 if values.dtype.kind == "i" else np.uint64, copy=False)
         slots = (wide - least if least else wide).view(np.int64)  # No sort for ordinary ids.
     else:
         slots = np.unique(values, return_inverse=True)[1]
@@ -48,10 +48,16 @@ def as_labels(labels: Any, name: str, n: int) -> Array:
     """One label for each of n rows, with None or NaN for any that is missing."""
     if isinstance(labels, np.ma.MaskedArray):
         labels = labels.tolist()
+    if is_frame(labels):  # Column by column, so that none is converted to another's type.
+        labels = np.array(
+            [np.asarray(x).tolist() for x in frame_columns(labels).values()], object
+        ).T
     if isinstance(labels, list | tuple) and len(set(map(type, labels))) != 1:
         values = np.fromiter(labels, object, len(labels))  # NumPy would turn 1 into "1".
     else:
         values = np.asarray(on_host(labels))
+    if values.shape == (n, 1):
+        values = values[:, 0]
     if values.ndim == 2 and len(values) == n:  # Several columns name a label together.
         gaps = missing_labels(values.ravel()).reshape(values.shape).any(axis=1)
         values = np.fromiter(map(tuple, values.tolist()), object, n)
@@ -118,6 +124,7 @@ class Labels(NamedTuple):
             _codes(clusters, "clusters", given, lengths, axis),
         )
         if labels.strata and labels.clusters:
+            check_same_index([("`strata`", strata, 0), ("`clusters`", clusters, 0)])
             of_row, cluster = np.concatenate(labels.strata), np.concatenate(labels.clusters)
             if (spanning := per_unit(of_row, cluster)[cluster] != of_row).any():
                 raise ValueError(
@@ -157,15 +164,25 @@ def renumbered_by(units: Integers, keys: Integers) -> tuple[Integers, Integers]:
     return np.argsort(order)[units], keys[order]
 
 
-def ordered_levels(labels: Any, values: Array) -> list[Any]:
-    """The distinct labels: in a categorical's own order, or else sorted."""
-    present = (
-        np.unique(values).tolist() if values.dtype.kind in "biuf" else list(set(values.tolist()))
-    )
+def ordered_levels(labels: Any, values: Array) -> tuple[list[Any], Integers]:
+    """The distinct labels, in a categorical's own order or else sorted, and each row's number.
+
+    A missing label's number is −1.
+    """
+    kept, numbers = np.flatnonzero(~missing_labels(values)), np.full(len(values), -1)
+    if not len(kept):
+        return [], numbers
+    codes = by_first_appearance(values[kept])
+    examples = values[per_unit(kept, codes)]
+    keys = examples.tolist()
     declared = getattr(getattr(labels, "dtype", None), "categories", None)
     if hasattr(declared, "__len__"):
-        return [level for level in declared if level in set(present)]  # type: ignore[union-attr]
+        places = {level: at for at, level in enumerate(np.asarray(declared).tolist())}
+        keys = [places[key] for key in keys]
     try:
-        return sorted(present)
+        order = sorted(range(len(keys)), key=keys.__getitem__)
     except TypeError:  # Labels of several types have no order of their own.
-        return sorted(present, key=str)
+        order = sorted(range(len(keys)), key=lambda at: str(keys[at]))
+    numbers[kept] = np.argsort(order)[codes]
+    levels = examples[order]
+    return list(levels) if levels.dtype.kind in "mM" else levels.tolist(), numbers

@@ -79,6 +79,8 @@ class Keywords(TypedDict, total=False):
     dtype: Any
     batch: int | None
     workers: int | None
+    executor: Any
+    progress: bool | Literal["auto"]
     vectorized: bool | None
     strata: Any
     clusters: Any
@@ -94,6 +96,8 @@ class Options:
     dtype: Any = None
     batch: int | None = None
     workers: int | None = None
+    executor: Any = None
+    progress: bool | str = "auto"
     vectorized: bool | None = None
     strata: Any = None
     clusters: Any = None
@@ -102,11 +106,18 @@ class Options:
         self.axis = whole_number(self.axis, "axis")
         self.nan_policy = choice(self.nan_policy, "nan_policy", ("raise", "omit", "propagate"))
         self.vectorized = flag(self.vectorized, "vectorized")
+        if self.progress not in ("auto", True, False):
+            raise ValueError(f"`progress` must be 'auto', True or False; got {self.progress!r}.")
         self.dtype = _sum_dtype(self.dtype)
         if self.batch is not None:
             self.batch = whole_number(self.batch, "batch", 1)
         if self.workers is not None:
             self.workers = whole_number(self.workers, "workers", 1)
+
+    @property
+    def labels(self) -> list[tuple[str, Any, int]]:
+        """As `check_same_index` takes them."""
+        return [("`strata`", self.strata, 0), ("`clusters`", self.clusters, 0)]
 
 
 class ResamplingKeywords(Keywords, total=False):

@@ -1,6 +1,7 @@
 """Calls the user's function on a batch of resamples, in the layout that SciPy would."""
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -47,11 +48,13 @@ class Plain:
         self._vectorized = takes_axis(function) if vectorized is None else vectorized
         self._axis = 0 if resamples_first else len(features)
         self._xp = xp = placement.backend.xp
-        once = [repeated(x, 1) for x in samples]
+        once, start = [repeated(x, 1) for x in samples], time.perf_counter_ns()
         if self._vectorized:
             value = self._call([self._shaped(x)[..., 0, :] for x in once], axis=-1)
         else:
             value = self._looped(once)[..., 0]
+        # A vectorised call's overhead is shared by a batch, so only a slow one tells its cost.
+        took = time.perf_counter_ns() - start - (2e5 if self._vectorized else 0)
         self.shape: tuple[int, ...] = tuple(value.shape)
         self.observed = xp.reshape(as_float(xp.reshape(value, (-1,))), (-1, 1))
         self.epsilon = _precision(value, samples)
@@ -59,7 +62,7 @@ class Plain:
         if self._vectorized and self.shape:
             self._result_axis = self._find_result_axis(samples)
         values = math.prod(features) * sum(x.shape[-1] for x in samples)
-        self.cost = Cost(16.0 * values + 16 * self.observed.shape[0], 2.0 * values + 50)
+        self.cost = Cost(16.0 * values + 16 * self.observed.shape[0], max(2.0 * values + 50, took))
 
     def _shaped(self, x: Array) -> Array:
         """(features or 1, resamples, n) as (*features, resamples, n)."""

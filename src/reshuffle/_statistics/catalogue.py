@@ -6,11 +6,16 @@ from numbers import Real
 from typing import Any
 
 from reshuffle._statistics import means
+from reshuffle._statistics.auc import Auc
 from reshuffle._statistics.estimator import Named
 from reshuffle._statistics.quantiles import Quantile
 from reshuffle._statistics.spearman import Spearman
 
-ESTIMATORS: dict[str, Named] = means.STATISTICS | {"median": Quantile(0.5), "spearman": Spearman()}
+ESTIMATORS: dict[str, Named] = means.STATISTICS | {
+    "median": Quantile(0.5),
+    "spearman": Spearman(),
+    "auc": Auc(),
+}
 # Libraries whose functions of these names all mean what NumPy's do. PyTorch's do not.
 LIKE_NUMPY = ("numpy", "cupy", "jax.numpy", "array_api_strict")
 

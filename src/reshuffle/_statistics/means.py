@@ -12,6 +12,7 @@ from reshuffle._arrays import (
     namespace,
     row_major,
     running_total,
+    total,
     widened,
 )
 from reshuffle._backends.base import Cost
@@ -91,8 +92,10 @@ class Means(Named):
 
     name = "function of means"
 
-    def __init__(self, form: Callable[..., Form], columns: int = 1) -> None:
-        self._form, self.columns = form, columns
+    def __init__(
+        self, form: Callable[..., Form], columns: int = 1, *, is_total: bool = False
+    ) -> None:
+        self._form, self.columns, self.is_total = form, columns, is_total
 
     def form(self, *columns: Array) -> Form:
         form = self._form(*columns)
@@ -129,6 +132,25 @@ class Means(Named):
 
     def of_pairs(self) -> Named:
         return Means(partial(_difference, self), columns=2)
+
+    def weighted(self, strata: Segments | None = None) -> "Means":
+        """The same of weighted means, with the weights as a last column.
+
+        With `strata`, a resample that holds more rows of one is not pulled toward its mean.
+        """
+        return Means(partial(_weighted, self, strata), self.columns + 1)
+
+
+def _weighted(statistic: Means, strata: Segments | None, *columns: Array) -> Form:
+    form, weights = statistic.form(*columns[:-1]), columns[-1]
+    terms = form.terms
+    if strata:
+        terms = [x - strata.means(x) + total(x * weights) / total(weights) for x in terms]
+
+    def combine(n: Any, *means: Array) -> Array:
+        return form.combine(n, *(mean / means[-1] for mean in means[:-1]))
+
+    return Form([*(term * weights for term in terms), weights], combine, form.origin)
 
 
 def _difference(statistic: Means, x: Array, y: Array) -> Form:
@@ -260,7 +282,7 @@ def deviation(ddof: float) -> Means:
 
 STATISTICS: dict[str, Named] = {
     "mean": Means(_mean),
-    "sum": Means(_sum),
+    "sum": Means(_sum, is_total=True),
     "var": variance(1),
     "std": deviation(1),
     "sharpe": Means(_sharpe),

@@ -14,7 +14,7 @@ from reshuffle._plans import Integers
 from reshuffle._statistics.rounding import EPSILON, standardise
 
 # Flipping signs needs a dense column for each stratum.
-MOST_DUMMY_VALUES = 2**27
+MOST_DUMMY_VALUES = 2**24
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,20 @@ class Model:
         """
         if not self.flips or self.strata is None:
             return np.vstack([self.nuisance, self.tested])
-        sizes = self._stratum_sizes[:, None]
-        if len(sizes) * len(self.strata) > MOST_DUMMY_VALUES:
+        # A stratum of one cluster flips as a whole, so its residuals still add up to 0.
+        of_units = (
+            self.strata
+            if self.clusters is None
+            else self.strata[np.unique(self.clusters, return_index=True)[1]]
+        )
+        moving = np.flatnonzero(np.bincount(of_units) > 1)[:, None]
+        if len(moving) * len(self.strata) > MOST_DUMMY_VALUES:
             raise ValueError(
-                f"Flipping signs takes a column for each of the {len(sizes):,} strata; strata × "
-                f"rows is past the limit of {MOST_DUMMY_VALUES:,}. Merge some strata."
+                f"Flipping signs takes a column for each of the {len(moving):,} strata; strata × "
+                f"rows is past the limit of {MOST_DUMMY_VALUES:,}. Merge some strata, or pass "
+                "them as `clusters` too."
             )
-        intercepts = (np.arange(len(sizes))[:, None] == self.strata) / np.sqrt(sizes)
+        intercepts = (moving == self.strata) / np.sqrt(self._stratum_sizes[moving])
         return np.vstack([intercepts, self.nuisance, self.tested])
 
     @property
@@ -67,12 +74,11 @@ class Model:
     @cached_property
     def sandwich(self) -> Array:
         """(tested, n) weights g: HC2's and CR2's variances are sums of squared Σ g·residual."""
-        basis, count = self.basis, len(self.tested)
+        # A row, or a cluster, meets only its own stratum's intercept: one row stands for them all.
+        intercept = [] if self.strata is None else [self._stratum_sizes[self.strata] ** -0.5]
+        basis, count = np.vstack([*intercept, self.nuisance, self.tested]), len(self.tested)
         if self.clusters is None:
-            leverage = (basis * basis).sum(axis=0)
-            if not self.flips and self.strata is not None:
-                leverage += 1 / self._stratum_sizes[self.strata]
-            return self.tested * _inverse_root(1 - leverage)
+            return self.tested * _inverse_root(1 - (basis * basis).sum(axis=0))
         # (I − QQ')^(−1/2)·Q = Q·(I − Q'Q)^(−1/2), which is small however large the cluster is.
         clusters = Segments(CPU, self.clusters)
         grams = np.stack([clusters.sums(basis * row) for row in basis]).T

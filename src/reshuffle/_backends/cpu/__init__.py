@@ -28,6 +28,9 @@ class CpuBackend(KernelBackend):
     tile_values = 2**16
     held_bytes = 0
 
+    def __reduce__(self) -> str:
+        return "CPU"
+
     def asarray(self, x: Any, dtype: DType = None) -> Array:
         return np.asarray(x, dtype=dtype)
 

@@ -37,6 +37,14 @@ def _arguments(arg: Any) -> tuple[Any, ...]:
 class CudaBackend(KernelBackend):
     name = "cupy"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return on_gpu, ()  # In a worker, that worker's own.
+
+    def free_bytes(self) -> float:
+        import cupy
+
+        return float(self.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+
     def function(self, kernel: str) -> Any:
         return _function(kernel)
 
@@ -77,3 +85,11 @@ class CudaBackend(KernelBackend):
         self.launch("stretch_maxima", rows, lanes, *arrays, maxima)
         self.launch("maximum_hits", rows, lanes, *arrays, maxima, bars, hits)
         return self.xp.sum(hits, axis=1, dtype=np.int64), self.xp.max(maxima, axis=0)
+
+
+def on_gpu(device_id: int | None = None) -> CudaBackend:
+    """The backend for a device, by default the current one."""
+    import array_api_compat.cupy as xp
+    import cupy
+
+    return CudaBackend(xp, cupy.cuda.Device(device_id))

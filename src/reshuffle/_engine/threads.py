@@ -1,0 +1,90 @@
+"""Threads that share work with their caller."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+Task = TypeVar("Task")
+Done = TypeVar("Done")
+
+
+def available_cores() -> int:
+    """The cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return min(cores or 1, int(limit)) if limit.isdigit() and int(limit) else cores or 1
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="reshuffle")
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any call runs its own. The setting is process-wide."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self.lock:
+            if not self.users:
+                self.limit = _blas().limit(limits=1)
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if not self.users:
+                    self.limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):  # A forked child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=serial_blas.reset)
+
+
+def in_order(
+    work: Callable[[Task], Done], tasks: Sequence[Task], threads: int
+) -> Generator[Done, None, None]:
+    """Map on `threads` threads, of which the caller's is one, with few results held at once."""
+    if threads == 1 or len(tasks) == 1:
+        yield from map(work, tasks)
+        return
+    pool = _pool(threads - 1)
+    running: deque[Future[Done]] = deque()
+    submitted = 0
+    try:
+        for first in range(0, len(tasks), threads):
+            # The pool stays a round ahead, so it works while the caller uses these results.
+            ahead = range(submitted, min(first + 2 * threads, len(tasks)))
+            running.extend(pool.submit(work, tasks[at]) for at in ahead if at % threads)
+            submitted = ahead.stop
+            yield work(tasks[first])
+            for at in range(first + 1, min(first + threads, len(tasks))):
+                # A task that has not started is behind another caller's, or behind this one's.
+                done = work(tasks[at]) if running[0].cancel() else running[0].result()
+                running.popleft()
+                yield done
+    finally:
+        if running:
+            wait([future for future in running if not future.cancel()])

@@ -1,0 +1,132 @@
+"""The folds, made by scikit-learn's splitters, and what they imply for permuting labels."""
+
+import copy
+import math
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn import model_selection
+
+from reshuffle._arrays import Array
+from reshuffle._inputs.labels import by_first_appearance
+from reshuffle._plans import Integers, Shuffles, bounds_of
+
+# The training rows and the test rows of each fold.
+Splits: TypeAlias = list[tuple[Integers, Integers]]
+
+
+def _splitter_for(count: int, *, stratified: bool, clustered: bool) -> Any:
+    if clustered:
+        return (model_selection.StratifiedGroupKFold if stratified else model_selection.GroupKFold)(
+            count
+        )
+    return (model_selection.StratifiedKFold if stratified else model_selection.KFold)(count)
+
+
+def _seeded(splitter: Any, seed: int) -> Any:
+    """A copy that gives the same folds each time, and leaves the global random state alone."""
+    splitter = copy.deepcopy(splitter)
+    if getattr(splitter, "random_state", 0) is None:
+        splitter.random_state = seed % 2**32
+    return splitter
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Labels are as the user gave them, since some splitters sort them."""
+
+    splitter: Any
+    X: Any
+    y: Array
+    strata: Array | None
+    clusters: Array | None
+    # Whether the user listed the folds, so that how they were made is unknown.
+    listed: bool
+
+    @staticmethod
+    def of(
+        cv: Any, X: Any, y: Array, strata: Array, clusters: Array, seed: int, *, classifier: bool
+    ) -> "Folds":
+        cv = 5 if cv is None else cv
+        if isinstance(cv, Integral):
+            units = len(y) if clusters is None else int(by_first_appearance(clusters).max()) + 1
+            if not 2 <= int(cv) <= units:
+                what = "rows" if clusters is None else "clusters"
+                raise ValueError(
+                    f"`cv` is {cv}, but must be from 2 to the number of {what}, {units}."
+                )
+            stratified = strata is not None or (classifier and y.ndim == 1)
+            cv = _splitter_for(int(cv), stratified=stratified, clustered=clusters is not None)
+        splitter = _seeded(model_selection.check_cv(cv), seed)
+        return Folds(splitter, X, y, strata, clusters, listed=not hasattr(cv, "split"))
+
+    def split(self, y: Array) -> Splits:
+        rows, balanced = (
+            np.arange(len(y)),
+            y if self.strata is None else by_first_appearance(self.strata),
+        )
+        groups = () if self.clusters is None else (self.clusters,)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")  # `splits` checks.
+            made = copy.deepcopy(self.splitter).split(self.X, balanced, *groups)
+            return [(rows[train], rows[test]) for train, test in made]
+
+    @cached_property
+    def splits(self) -> Splits:
+        splits = self.split(self.y)
+        if not splits:
+            raise ValueError("`cv` gave no folds.")
+        codes = None if self.clusters is None else by_first_appearance(self.clusters)
+        for at, (train, test) in enumerate(splits):
+            if not (len(train) and len(test)):
+                raise ValueError(
+                    f"Fold {at} has no training rows or no test rows. Use fewer folds."
+                )
+            if codes is not None and np.isin(codes[test], codes[train]).any():
+                raise ValueError(
+                    f"Fold {at} has a cluster in both its training and its test rows. Pass a "
+                    "number as `cv`, or a splitter that keeps groups whole, such as GroupKFold."
+                )
+        return splits
+
+    @cached_property
+    def looks_at_y(self) -> bool:
+        """Found by trying it on other labels, which serves any splitter."""
+        shuffled = (np.random.default_rng(seed).permutation(self.y) for seed in range(3))
+        return self.strata is None and any(
+            len(other) != len(self.splits)
+            or any(not np.array_equal(a[1], b[1]) for a, b in zip(other, self.splits, strict=True))
+            for other in map(self.split, shuffled)
+        )
+
+    @cached_property
+    def partition(self) -> bool:
+        """Whether each row is in exactly one test fold."""
+        tested = np.concatenate([test for _, test in self.splits])
+        return len(tested) == len(self.y) == len(np.unique(tested))
+
+    @property
+    def splits_afresh(self) -> bool:
+        return self.looks_at_y and not self.partition
+
+    def fixed_cells(self, *, by_cluster: bool) -> Integers:
+        """Labels may move only between rows with equal codes, which keeps each fold's own."""
+        cells = np.zeros(len(self.y), np.int64)
+        if self.splits_afresh or not (self.looks_at_y or self.listed):
+            return cells
+        for _, test in self.splits:
+            cells *= 2
+            cells[test] += 1
+            cells = by_first_appearance(cells)
+        units = (
+            np.unique(by_first_appearance(self.clusters), return_index=True)[1]
+            if by_cluster
+            else slice(None)
+        )
+        # Listed folds may have been balanced on y, unless they leave next to nothing to shuffle.
+        room = Shuffles(bounds_of(np.bincount(cells[units]))).log10_count
+        return cells if self.looks_at_y or room >= math.log10(20) else 0 * cells

@@ -1,0 +1,165 @@
+"""A model with its data and folds, checked, and ready to be scored on any labels."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.utils import indexable
+from sklearn.utils.multiclass import type_of_target
+
+from reshuffle._arrays import Array, as_float, average
+from reshuffle._backends.selection import Placement, is_device_array, on_host, place
+from reshuffle._inputs.convert import as_numbers, check_same_index, is_frame
+from reshuffle._inputs.labels import Labels, complete_labels, missing_labels
+from reshuffle._inputs.options import Options
+from reshuffle._models.folds import Folds
+from reshuffle._models.metrics import CLASSIFICATION, REGRESSION, ClosedForm
+from reshuffle._models.refit import Refit
+from reshuffle._models.smoothers import IllConditionedError, Recipe, smoother
+
+
+def _targets(y: Any, rows: int, *, classifier: bool) -> Array:
+    values = np.asarray(on_host(y))
+    if values.ndim not in (1, 2) or len(values) != rows:
+        raise ValueError(
+            f"`y` must have one row for each of the {rows} in `X`; it has shape {values.shape}."
+        )
+    if not classifier:
+        values = as_numbers(on_host(y), "`y`")
+    if (missing := missing_labels(values.ravel())).any() or (
+        values.dtype.kind == "f" and np.isinf(values).any()
+    ):
+        raise ValueError(
+            f"`y` has {'missing' if missing.any() else 'infinite'} values. Drop those rows first."
+        )
+    if values.dtype.kind == "O":  # Nullable columns arrive as objects.
+        values = np.array(values.tolist())
+    if classifier and (values == values[0]).all(axis=0).any():
+        raise ValueError("`y` has only one class, so there is nothing to predict.")
+    return values
+
+
+def _closed_form(
+    model: Any, X: Any, classes: int, scoring: Any, folds: Folds, options: Options, work: float
+) -> tuple[ClosedForm, Placement, Recipe] | None:
+    """None unless it gives what refitting would. The model then reports any fault in its input."""
+    recipe, allowed = Recipe.of(model), CLASSIFICATION if classes else REGRESSION
+    scoring = allowed[0] if scoring is None else scoring
+    if recipe is None or not isinstance(scoring, str) or scoring not in allowed:
+        return None
+    if any(np.bincount(train).max() > 1 for train, _ in folds.splits):
+        return None
+    if classes > 2 and (scoring == "roc_auc" or not recipe.intercept or folds.y.ndim > 1):
+        return None
+    with suppress(TypeError, IllConditionedError), np.errstate(all="ignore"):
+        numbers = as_numbers(X, "`X`")
+        placement = place([numbers], options.backend, work)
+        with placement.active():
+            backend, numbers = placement.backend, as_float(placement.arrive(numbers))
+            if (
+                numbers.ndim == 2
+                and numbers.shape[1]
+                and backend.xp.all(backend.xp.isfinite(numbers))
+            ):
+                fitted = smoother(recipe, numbers, folds.splits, backend)
+                return (
+                    ClosedForm(fitted, scoring, classes, folds.splits, backend),
+                    placement,
+                    recipe,
+                )
+    return None
+
+
+@dataclass(frozen=True)
+class Problem:
+    folds: Folds
+    labels: Labels
+    # The targets as (targets, n) numbers on the backend: for a classifier, indices into `classes`.
+    y: Array
+    classes: Array | None
+    placement: Placement
+    closed_form: ClosedForm | None
+    refit: Refit
+    target_names: tuple[Any, ...] | None
+
+    @staticmethod
+    def of(
+        model: Any,
+        X: Any,
+        y: Any,
+        cv: Any,
+        scoring: Any,
+        options: Options,
+        seed: int,
+        resamples: float,
+    ) -> "Problem":
+        if isinstance(scoring, list | tuple | set | dict):
+            raise TypeError("`scoring` must be one name or callable. Make a call for each.")
+        scorer, classifier = check_scoring(model, scoring), is_classifier(model)
+        rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        values = _targets(y, rows, classifier=classifier)
+        check_same_index([("`X`", X, 0), ("`y`", y, 0)])
+        labels = Labels.of(options.strata, options.clusters, {"`X`": X}, [rows], 0)
+        strata, clusters = (
+            None if given is None else complete_labels(given, name, rows)
+            for given, name in ((options.strata, "`strata`"), (options.clusters, "`clusters`"))
+        )
+        folds = Folds.of(
+            cv,
+            np.empty((rows, 0)) if is_device_array(X) else X,
+            values,
+            strata,
+            clusters,
+            seed,
+            classifier=classifier,
+        )
+        classes, numbers = np.unique(values, return_inverse=True) if classifier else (None, values)
+        numbers, count = numbers.reshape(rows, -1).T, 0 if classes is None else len(classes)
+        closed = None
+        usable = not classifier or type_of_target(values) in (
+            "binary",
+            "multiclass",
+            "multilabel-indicator",
+        )
+        if (
+            usable
+            and not (resamples > 1 and folds.splits_afresh)
+            and not (classifier and values.ndim > 1 and resamples == 1)
+        ):
+            closed = _closed_form(
+                model,
+                X,
+                count,
+                scoring,
+                folds,
+                options,
+                rows * rows * len(numbers) * min(resamples, 1e18),
+            )
+        if closed is None:
+            # scikit-learn's own models want host arrays. Others, such as cuML's, may not.
+            X = on_host(X) if type(model).__module__.startswith("sklearn") else X
+            place([], options.backend, 0)  # A backend that can't run is still an error.
+            closed_form, placement = None, place([], "numpy", 0)
+            if not is_device_array(X):
+                (X,) = indexable(X)
+        else:
+            closed_form, placement, recipe = closed
+            numbers = as_float(numbers)
+            if recipe.intercept and not classifier:  # An offset would only cost digits.
+                numbers = numbers - average(numbers)
+        names = tuple(y.columns) if is_frame(y) else None
+        with placement.active():
+            on_backend = placement.backend.asarray(np.ascontiguousarray(numbers))
+        refit = Refit(model, scorer, None if closed_form else X)
+        return Problem(folds, labels, on_backend, classes, placement, closed_form, refit, names)
+
+    def refitted_mean(self, numbers: Array) -> float:
+        """The mean score on one target's permuted labels."""
+        y = numbers if self.classes is None else self.classes[numbers]
+        splits = self.folds.split(y) if self.folds.splits_afresh else self.folds.splits
+        with config_context(skip_parameter_validation=True):  # The first fit has checked them.
+            return float(np.mean([self.refit.score(y, *split) for split in splits]))
