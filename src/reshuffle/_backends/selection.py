@@ -157,14 +157,20 @@ class Placement:
 
     def arrive(self, x: Array) -> Array:
         source = _home(x)
-        if compat.is_torch_array(x):
-            x = x.detach()
-        if not isinstance(x, np.ndarray) and compat.array_namespace(x) is not source.xp:
+        if (
+            not isinstance(x, np.ndarray)
+            and (library := compat.array_namespace(x)) is not source.xp
+        ):
+            x = x.detach() if compat.is_torch_array(x) else x
+            # NumPy has no bfloat16, and float32 holds each one exactly.
+            x = library.astype(x, library.float32) if x.dtype == library.bfloat16 else x
             x = source.xp.from_dlpack(x)
         return _moved(x, source, self.backend)
 
     def for_callable(self, x: Array) -> Array:
-        return self.guest.from_dlpack(x) if self.guest and self.home == self.backend else x
+        if not self.guest or self.home != self.backend:
+            return x
+        return self.guest.from_dlpack(self.backend.xp.ascontiguousarray(x))
 
     def receive(self, value: Any) -> Array:
         """What a callable returned: an array, a number, or a sequence of either."""

@@ -1,5 +1,6 @@
 """What the bootstrap and the jackknife share: from `data` and `statistic` to `Replicates`."""
 
+from reshuffle._inputs.convert import shape_of
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -47,11 +48,11 @@ def _with_positives(given: Mapping[str, Any], axis: int) -> dict[str, Any]:
     """The AUC's labels as 1 for the class that sorts last, 0 for the other, and NaN if missing."""
     check_same_index([(name, data, axis) for name, data in given.items()])
     name, labels = next(iter(given.items()))
-    if np.ndim(labels) != 1:
+    if len(shape := shape_of(labels, name)) != 1:
         raise ValueError(
             f"The AUC takes (labels, scores), and its labels must be 1-D; {name} is not."
         )
-    classes, numbers = ordered_levels(labels, as_labels(labels, name, np.shape(labels)[0]))
+    classes, numbers = ordered_levels(labels, as_labels(labels, name, shape[0]))
     if len(classes) != 2:
         raise ValueError(
             f"The AUC takes (labels, scores) with two classes; {name} has {len(classes)}."

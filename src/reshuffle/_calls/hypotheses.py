@@ -104,7 +104,7 @@ def one_sample_test(
     """
     options, centre = parse(TestOptions, keywords), as_numbers(popmean, "`popmean`")
     xp = array_namespace(centre)
-    if not xp.all(xp.isfinite(xp.astype(centre, xp.float64))):
+    if xp.isdtype(centre.dtype, "real floating") and not xp.all(xp.isfinite(centre)):
         raise ValueError(f"`popmean` must be finite; got {popmean!r}.")
     if isinstance(centre, np.ndarray) and centre.size == 1:
         return run_test(

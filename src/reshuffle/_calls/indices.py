@@ -1,6 +1,6 @@
 """The index matrices themselves."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,12 +29,17 @@ def _index_matrix(
     def fill(resamples: range) -> None:
         source.fill(Batch(resamples), out[resamples.start : resamples.stop])
 
-    with placement.active():
+    def make(resamples: range) -> Array:
+        return source.indices(Batch(resamples))
+
+    engine, remote = Engine.of(backend, options), options.executor is not None
+    with placement.active(), engine.progress.showing(rows):
         out = backend.empty((rows, n), np.int32)
-        # Nothing is held beyond the result, so a GPU makes it all in one launch.
-        cost = Cost(bytes=1e-6, nanoseconds=n + 10)
-        for _ in Engine(backend, options.batch, options.workers).batches(fill, range(rows), cost):
-            pass
+        # Filling the result in place holds nothing more, so a GPU makes it all in one launch.
+        cost = Cost(bytes=4.0 * n if remote else 1e-6, nanoseconds=n + 10)
+        for batch, made in engine.batches(make if remote else fill, range(rows), cost):
+            if remote:
+                out[batch.start : batch.stop] = made
     return out
 
 
@@ -46,6 +51,8 @@ def permutation_indices(
     backend: Literal["numpy", "cupy", "auto"] | None = None,
     batch: int | None = None,
     workers: int | None = None,
+    executor: Any = None,
+    progress: bool | Literal["auto"] = "auto",
 ) -> Array:
     """Make independent, uniformly random permutations of range(n).
 
@@ -62,6 +69,9 @@ def permutation_indices(
         Where the matrix is made, and stays.
     batch, workers : int, optional
         The most rows to make at once, and the number of threads.
+    executor, progress : optional
+        As for the tests. An executor's workers have to send their rows back, which is slower
+        than making them.
 
     Returns
     -------
@@ -73,7 +83,9 @@ def permutation_indices(
     >>> sorted(rs.permutation_indices(4, 10, rng=1)[0].tolist())
     [0, 1, 2, 3]
     """
-    options = Options(backend=backend, batch=batch, workers=workers)
+    options = Options(
+        backend=backend, batch=batch, workers=workers, executor=executor, progress=progress
+    )
     return _index_matrix(Shuffles, n, n_resamples, rng, options)
 
 
@@ -85,6 +97,8 @@ def bootstrap_indices(
     backend: Literal["numpy", "cupy", "auto"] | None = None,
     batch: int | None = None,
     workers: int | None = None,
+    executor: Any = None,
+    progress: bool | Literal["auto"] = "auto",
 ) -> Array:
     """Make rows of n independent, uniform draws from range(n).
 
@@ -92,7 +106,7 @@ def bootstrap_indices(
 
     Parameters
     ----------
-    n, n_resamples, rng, backend, batch, workers
+    n, n_resamples, rng, backend, batch, workers, executor, progress
         As for `permutation_indices`.
 
     Returns
@@ -105,5 +119,7 @@ def bootstrap_indices(
     >>> rs.bootstrap_indices(4, 10, rng=1).shape
     (10, 4)
     """
-    options = Options(backend=backend, batch=batch, workers=workers)
+    options = Options(
+        backend=backend, batch=batch, workers=workers, executor=executor, progress=progress
+    )
     return _index_matrix(Replacement, n, n_resamples, rng, options)

@@ -80,7 +80,21 @@ def _from_objects(objects: Array, name: str) -> Array:
     if kinds == {int} and max(map(abs, objects.flat)) < 2**63:
         return objects.astype(np.int64)
     values = (np.nan if type(value) in missing else float(value) for value in objects.flat)
-    return np.fromiter(values, np.float64, objects.size).reshape(objects.shape)
+    try:
+        return np.fromiter(values, np.float64, objects.size).reshape(objects.shape)
+    except OverflowError:
+        raise ValueError(f"{name} holds a number too large for float64. Rescale it.") from None
+
+
+def as_array(data: Any, name: str) -> Array:
+    try:
+        return np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths.") from error
+
+
+def shape_of(data: Any, name: str) -> tuple[int, ...]:
+    return tuple(data.shape if hasattr(data, "shape") else as_array(data, name).shape)
 
 
 def as_numbers(data: Any, name: str) -> Array:
@@ -100,10 +114,7 @@ def as_numbers(data: Any, name: str) -> Array:
         elif isinstance(data, Iterator | set | frozenset | dict):
             kind = type(data).__name__
             raise TypeError(f"{name} is a {kind}. Pass a list or an array of its numbers.")
-    try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise ValueError(f"{name} has rows of different lengths.") from error
+    array = as_array(data, name)
     kind = array.dtype.kind
     if kind == "O":
         return _from_objects(array, name)

@@ -1,5 +1,6 @@
 """A regression's tested columns and covariates, with categories as indicator columns."""
 
+from reshuffle._inputs.convert import shape_of
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,10 +54,11 @@ def _is_categorical(column: Any, values: Array) -> bool:
 
 def variables(data: Any, name: str, n: int, *, omit: bool) -> Variables:
     found = Variables([], [], np.zeros(n, bool))
-    if data is not None and (np.ndim(data) not in (1, 2) or len(on_host(data)) != n):
+    shape = shape_of(data, name)
+    if data is not None and (len(shape) not in (1, 2) or shape[0] != n):
         raise ValueError(
             f"{name} must have one row for each of the {n} observations, and one column for each "
-            f"variable; it has shape {tuple(np.shape(data))}."
+            f"variable; it has shape {shape}."
         )
     for own, column in ({} if data is None else _each_column(data, name)).items():
         values = as_labels(column, own, n)

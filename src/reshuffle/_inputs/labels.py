@@ -1,5 +1,6 @@
 """Strata, clusters and groups: labels of any type, as whole-number codes on the host."""
 
+from reshuffle._inputs.convert import as_array
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -55,16 +56,17 @@ def as_labels(labels: Any, name: str, n: int) -> Array:
     if isinstance(labels, list | tuple) and len(set(map(type, labels))) != 1:
         values = np.fromiter(labels, object, len(labels))  # NumPy would turn 1 into "1".
     else:
-        values = np.asarray(on_host(labels))
+        values = as_array(on_host(labels), name)
     if values.shape == (n, 1):
         values = values[:, 0]
     if values.ndim == 2 and len(values) == n:  # Several columns name a label together.
         gaps = missing_labels(values.ravel()).reshape(values.shape).any(axis=1)
         values = np.fromiter(map(tuple, values.tolist()), object, n)
         values[gaps] = None
-    if values.shape != (n,):
+    if values.shape != (n,) or values.dtype.kind == "c":
         raise ValueError(
-            f"{name} must have one label for each of {n} observations; it has shape {values.shape}."
+            f"{name} must have one label for each of {n} observations; it has shape "
+            f"{values.shape} and dtype {values.dtype}."
         )
     return values
 

@@ -20,6 +20,7 @@ Seed: TypeAlias = (
 )
 Alternative: TypeAlias = Literal["two-sided", "less", "greater"]
 ALTERNATIVES = ("two-sided", "less", "greater")
+MOST_WORKERS = 1024
 ADJUSTMENTS = ("max-t", "single-step", "holm", "bonferroni", "fdr")
 
 
@@ -40,7 +41,7 @@ def whole_number(value: Any, name: str, least: int | None = None) -> int:
 
 
 def flag(value: Any, name: str) -> bool | None:
-    if value not in (True, False, None):
+    if value is not None and not (isinstance(value, int | np.bool_) and value in (0, 1)):
         raise ValueError(f"`{name}` must be True, False or None; got {value!r}.")
     return None if value is None else bool(value)
 
@@ -106,13 +107,15 @@ class Options:
         self.axis = whole_number(self.axis, "axis")
         self.nan_policy = choice(self.nan_policy, "nan_policy", ("raise", "omit", "propagate"))
         self.vectorized = flag(self.vectorized, "vectorized")
-        if self.progress not in ("auto", True, False):
+        if not isinstance(self.progress, bool | str) or self.progress not in ("auto", True, False):
             raise ValueError(f"`progress` must be 'auto', True or False; got {self.progress!r}.")
         self.dtype = _sum_dtype(self.dtype)
         if self.batch is not None:
             self.batch = whole_number(self.batch, "batch", 1)
         if self.workers is not None:
             self.workers = whole_number(self.workers, "workers", 1)
+            if self.workers > MOST_WORKERS:
+                raise ValueError(f"`workers` is past the limit of {MOST_WORKERS}. Use `executor`.")
 
     @property
     def labels(self) -> list[tuple[str, Any, int]]:
@@ -156,7 +159,7 @@ class TestOptions(ResamplingOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.n_resamples != math.inf:
+        if not (isinstance(self.n_resamples, Real) and self.n_resamples == math.inf):
             self.n_resamples = whole_number(self.n_resamples, "n_resamples", 1)
         self.two_sided = choice(self.two_sided, "two_sided", ("double", "absolute"))
         if self.adjust is not None:

@@ -1,5 +1,6 @@
 """A model with its data and folds, checked, and ready to be scored on any labels."""
 
+from reshuffle._inputs.convert import as_array
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -23,8 +24,8 @@ from reshuffle._models.smoothers import IllConditionedError, Recipe, smoother
 
 
 def _targets(y: Any, rows: int, *, classifier: bool) -> Array:
-    values = np.asarray(on_host(y))
-    if values.ndim not in (1, 2) or len(values) != rows:
+    values = as_array(on_host(y), "`y`")
+    if values.ndim not in (1, 2) or len(values) != rows or not values.size:
         raise ValueError(
             f"`y` must have one row for each of the {rows} in `X`; it has shape {values.shape}."
         )
