@@ -3,10 +3,14 @@
 import operator
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 from reshuffle._arrays import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 
 class ConfidenceInterval(NamedTuple):
@@ -74,8 +78,50 @@ class _Distribution:
         return value.get() if isinstance(value, Deferred) else value
 
 
-@dataclass(frozen=True, eq=False)
-class PermutationTestResult:
+class _Shown:
+    """How every result shows itself. `_display` imports this module, so it is imported late."""
+
+    def __repr__(self) -> str:
+        from reshuffle._display import summary, text
+
+        return text.as_text(summary.summarise(cast(Result, self)))
+
+    def _repr_html_(self) -> str:
+        from reshuffle._display import html, summary
+
+        return html.as_html(summary.summarise(cast(Result, self)))
+
+    def to_frame(self) -> "DataFrame":
+        """Make a pandas DataFrame with a row for each feature and lag, or for each fold.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its index has the data's column names, or else the features' positions.
+        """
+        from reshuffle._display import frame, table
+
+        return cast("DataFrame", frame.as_frame(table.Table.of(cast(Result, self))))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the result with matplotlib: its distribution, or its features, lags or folds.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        from reshuffle._display import plot
+
+        return cast("Axes", plot.draw(cast(Result, self), ax))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PermutationTestResult(_Shown):
     """The result of a test. Each array has one entry for each feature.
 
     Attributes
@@ -111,12 +157,12 @@ class PermutationTestResult:
     n_resamples: int
     seed: int
     backend: str
-    about: About = field(repr=False)
-    null_distribution: Array = field(repr=False)
+    about: About
+    null_distribution: Array
 
 
-@dataclass(frozen=True, eq=False)
-class BootstrapResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class BootstrapResult(_Shown):
     """The result of a bootstrap. Each array has one entry for each feature.
 
     Attributes
@@ -151,12 +197,12 @@ class BootstrapResult:
     n_resamples: int
     seed: int
     backend: str
-    about: About = field(repr=False)
-    bootstrap_distribution: Array = field(repr=False)
+    about: About
+    bootstrap_distribution: Array
 
 
-@dataclass(frozen=True, eq=False)
-class JackknifeResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class JackknifeResult(_Shown):
     """The result of a jackknife. Each array has one entry for each feature.
 
     Attributes
@@ -178,11 +224,11 @@ class JackknifeResult:
     standard_error: Array
     block_length: float | None
     backend: str
-    about: About = field(repr=False)
-    jackknife_distribution: Array = field(repr=False)
+    about: About
+    jackknife_distribution: Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ComparisonResult(BootstrapResult):
     """The result of `compare`: a bootstrap of the difference, and a test of it.
 
@@ -203,8 +249,8 @@ class ComparisonResult(BootstrapResult):
     adjusted_pvalue: Array | None
 
 
-@dataclass(frozen=True, eq=False)
-class CrossValidationResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidationResult(_Shown):
     """The result of `cross_validate`. Folds are not independent, so it has no standard error.
 
     Attributes
@@ -223,8 +269,12 @@ class CrossValidationResult:
     scores: Array
     seed: int
     backend: str
-    about: About = field(repr=False)
+    about: About
 
+
+Result: TypeAlias = (
+    PermutationTestResult | BootstrapResult | JackknifeResult | CrossValidationResult
+)
 
 # Set after the classes are made, or each would become its field's default.
 PermutationTestResult.null_distribution = _Distribution("null_distribution")

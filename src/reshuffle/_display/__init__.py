@@ -1,0 +1,1 @@
+"""How results show themselves: as text, HTML, data frames and plots."""

@@ -1,0 +1,18 @@
+"""A result as a pandas DataFrame."""
+
+from typing import Any
+
+from reshuffle._display.optional import require
+from reshuffle._display.table import Table
+
+
+def as_frame(table: Table) -> Any:
+    pandas = require("pandas", "to_frame()")
+    levels = [pandas.Index(x.labels, name=x.name, tupleize_cols=False) for x in table.axes]
+    if len(levels) > 1:
+        index = pandas.MultiIndex.from_product(levels)
+    elif levels and all(isinstance(label, tuple) for label in table.axes[0].labels):
+        index = pandas.MultiIndex.from_tuples(table.axes[0].labels)  # The user's own levels.
+    else:
+        index = levels[0] if levels else None
+    return pandas.DataFrame(table.columns, index=index, copy=True)

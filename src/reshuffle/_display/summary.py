@@ -1,0 +1,108 @@
+"""What the text and HTML forms say."""
+
+import math
+from typing import NamedTuple
+
+from reshuffle._arrays import Array
+from reshuffle._display import words
+from reshuffle._display.digits import counted, number, probability
+from reshuffle._display.table import Table, floats
+from reshuffle._results import BootstrapResult, CrossValidationResult, Result
+
+MOST_ROWS = 10
+
+
+class Summary(NamedTuple):
+    heading: str
+    # A name and its value.
+    facts: list[tuple[str, str]]
+    # For a wide result, a header and then the rows. The first `label_columns` name the row.
+    grid: list[list[str]]
+    label_columns: int = 0
+    note: str = ""
+
+
+def cells(result: Result, table: Table, at: int) -> dict[str, str]:
+    """One row's numbers, under their headers."""
+    row = table.row(at)
+    error = row.get("standard_error", math.nan)
+    shown = {
+        name.replace("_", " ").capitalize(): number(row[name], error) for name in table.estimates
+    }
+    if isinstance(result, BootstrapResult):
+        ends = (number(row[end], error) for end in ("ci_low", "ci_high"))
+        shown[words.interval(result)] = " to ".join(ends)
+    if "standard_error" in row:
+        shown["Standard error"] = number(error)
+        only_rounding = abs(row["bias"]) < 1e-9 * error
+        shown["Bias"] = number(0 if only_rounding else row["bias"])
+    if "statistic" in row:
+        shown["Statistic"] = number(row["statistic"])
+    if "pvalue" in row:
+        shown["p-value"] = probability(row["pvalue"])
+    if "pvalue_low" in row and not getattr(result, "exact", False):
+        ends = (probability(row[end]) for end in ("pvalue_low", "pvalue_high"))
+        shown["Monte Carlo 95%"] = " to ".join(ends)
+    if "adjusted_pvalue" in row:
+        shown["Adjusted p"] = probability(row["adjusted_pvalue"])
+    return shown
+
+
+def _meanings(result: Result) -> dict[str, str]:
+    """What some of the numbers are, under the same headers."""
+    about = result.about
+    kinds = [words.TAILS.get(about.tail or ""), "exact" if getattr(result, "exact", False) else ""]
+    meanings = {
+        "Estimate": words.estimate(result),
+        "p-value": ", ".join(filter(None, kinds)),
+        "Adjusted p": words.ADJUSTMENTS.get(about.adjust or ""),
+    }
+    return {name: meaning for name, meaning in meanings.items() if meaning}
+
+
+def _how_it_ran(result: Result) -> list[tuple[str, str]]:
+    facts = []
+    if length := getattr(result, "block_length", None):
+        facts.append(("Blocks", f"{result.about.blocks}, length {number(length)}"))
+    if count := getattr(result, "n_resamples", None):
+        every = " (every arrangement)" if getattr(result, "exact", False) else ""
+        facts.append(("Resamples", f"{count:,}{every}"))
+    if (left_out := getattr(result, "jackknife_distribution", None)) is not None:
+        facts.append(("Resamples", f"{left_out.shape[-1]:,}"))
+    if (seed := getattr(result, "seed", None)) is not None:
+        facts.append(("Seed", str(seed)))
+    return [*facts, ("Backend", result.backend)]
+
+
+def _of_folds(result: CrossValidationResult, scores: Array) -> list[tuple[str, str]]:
+    shown = ", ".join(map(number, scores[:MOST_ROWS])) + ", ..." * (scores.size > MOST_ROWS)
+    mean = f"{number(floats(result.estimate).item())} (mean of {counted(scores.size, 'fold')})"
+    return [("Estimate", mean), ("Scores", shown)]
+
+
+def _of_one_row(result: Result, table: Table) -> list[tuple[str, str]]:
+    meanings = _meanings(result)
+    names = [(axis.name.capitalize(), str(axis.labels[0])) for axis in table.axes]
+    return names + [
+        (name, f"{value} ({meanings[name]})" if name in meanings else value)
+        for name, value in cells(result, table, 0).items()
+    ]
+
+
+def summarise(result: Result) -> Summary:
+    table, heading, run = Table.of(result), words.heading(result), _how_it_ran(result)
+    if isinstance(result, CrossValidationResult):
+        return Summary(heading, _of_folds(result, table.columns["score"]) + run, [])
+    if table.size == 1:
+        return Summary(heading, _of_one_row(result, table) + run, [])
+    rows = {at: cells(result, table, at) for at in table.top(MOST_ROWS, result.about.null_value)}
+    header = [axis.name.capitalize() for axis in table.axes] + [*next(iter(rows.values()))]
+    grid = [header, *([*table.labels(at), *row.values()] for at, row in rows.items())]
+    note = f"{words.top_rows(table, len(rows))}; to_frame() has them all."
+    return Summary(
+        heading,
+        [*_meanings(result).items(), *run],
+        grid,
+        len(table.axes),
+        note if len(rows) < table.size else "",
+    )

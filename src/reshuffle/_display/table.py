@@ -1,0 +1,114 @@
+"""A result's arrays as columns on the host, with a row for each feature and lag."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reshuffle._arrays import Array
+from reshuffle._backends.selection import on_host
+from reshuffle._results import About, CrossValidationResult, Result
+
+# In the order of the columns. A result has some of them.
+FIELDS = (
+    "estimate", "confidence_interval", "standard_error", "bias",
+    "statistic", "pvalue", "pvalue_interval", "adjusted_pvalue",
+)  # fmt: skip
+INTERVALS = {"confidence_interval": "ci", "pvalue_interval": "pvalue"}
+
+
+def floats(values: Array) -> Array:
+    return np.asarray(on_host(values), np.float64)
+
+
+class Axis(NamedTuple):
+    name: str
+    labels: Sequence[Any]
+
+
+def _axes(shape: tuple[int, ...], about: About) -> list[Axis]:
+    lags = [] if about.lags is None else [Axis("lag", about.lags)]
+    rest = shape[len(lags) :]
+    # A callable may have reduced the features to something else.
+    if about.features and rest[-1:] == (len(about.features),):
+        features, rest, kind = [Axis("feature", about.features)], rest[:-1], "output"
+    else:
+        features, kind = [], "feature" if len(rest) == 1 else "axis"
+    numbered = [
+        Axis(kind if len(rest) == 1 else f"{kind}_{at}", range(size))
+        for at, size in enumerate(rest)
+    ]
+    return [*lags, *numbered, *features]
+
+
+@dataclass(frozen=True)
+class Table:
+    axes: list[Axis]
+    columns: dict[str, Array]
+
+    @staticmethod
+    def of(result: Result) -> "Table":
+        if isinstance(result, CrossValidationResult):
+            scores = floats(result.scores).ravel()
+            return Table([Axis("fold", range(scores.size))], {"score": scores})
+        one_per_row: Array = getattr(result, "pvalue", result.estimate)
+        shape, columns = np.shape(one_per_row), {}
+        for name in FIELDS:
+            if (values := getattr(result, name, None)) is None:
+                continue
+            if name in INTERVALS:
+                columns[f"{INTERVALS[name]}_low"], columns[f"{INTERVALS[name]}_high"] = values
+            elif np.ndim(values) > len(shape):  # A regression's several tested columns.
+                columns |= {f"{name}_{at}": x for at, x in enumerate(floats(values))}
+            else:
+                columns[name] = values
+        flat = {name: floats(values).ravel() for name, values in columns.items()}
+        return Table(_axes(tuple(shape), result.about), flat)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.labels) for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def estimates(self) -> list[str]:
+        return [name for name in self.columns if name.startswith("estimate")]
+
+    @property
+    def deciding_pvalue(self) -> Array | None:
+        return self.columns.get("adjusted_pvalue", self.columns.get("pvalue"))
+
+    def row(self, at: int) -> dict[str, float]:
+        return {name: float(values[at]) for name, values in self.columns.items()}
+
+    def labels(self, at: int) -> list[str]:
+        places = np.unravel_index(at, self.shape)
+        return [str(axis.labels[int(i)]) for axis, i in zip(self.axes, places, strict=True)]
+
+    def name(self, at: int) -> str:
+        """A row's labels as one phrase."""
+        return ", ".join(
+            f"{axis.name} {label}" if axis.name in ("lag", "output") else label
+            for axis, label in zip(self.axes, self.labels(at), strict=True)
+        )
+
+    def top(self, count: int, null_value: Array = 0.0) -> list[int]:
+        """Every row in order if they fit, or else the strongest, with NaN last."""
+        if self.size <= count:
+            return list(range(self.size))
+        with np.errstate(all="ignore"):
+            if "statistic" in self.columns:
+                strength = self.columns["statistic"] - floats(null_value).ravel()
+            else:
+                strength = self.columns["estimate"] / self.columns["standard_error"]
+        pvalues = [self.columns[x] for x in ("adjusted_pvalue", "pvalue") if x in self.columns]
+        # Many features share the least p that the resamples allow, so strength breaks ties.
+        keys = [*pvalues, -np.abs(strength)]
+        contenders = np.flatnonzero(~(keys[0] > np.partition(keys[0], count)[count]))
+        order = np.lexsort([key[contenders] for key in reversed(keys)])
+        return [int(at) for at in contenders[order[:count]]]
