@@ -16,6 +16,9 @@ import reshuffle as rs
 from reshuffle._backends import selection
 from reshuffle._backends.cpu import CPU
 
+# Plots must open no window. matplotlib reads this when it is first imported.
+os.environ["MPLBACKEND"] = "Agg"
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40,
     suppress_health_check=list(HealthCheck),
