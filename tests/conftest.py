@@ -28,9 +28,14 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run on a real GPU, and fail without one")
+    parser.addoption(
+        "--as-installed", action="store_true", help="skip tests that lack a package, even in CI"
+    )
 
 
 def pytest_configure(config):
+    if config.getoption("--gpu") or config.getoption("--as-installed"):
+        os.environ.pop("CI", None)
     status = rs.available_backends()["cupy"] if config.getoption("--gpu") else True
     if not status:
         raise pytest.UsageError(f"--gpu needs a GPU. {status.reason}")
@@ -41,10 +46,10 @@ def lacking(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def peer(name, config):
-    """Another library to compare with. A GPU machine need not have it."""
+def peer(name):
+    """Another library, to compare with or to work with."""
     if not find_spec(name.partition(".")[0]):
-        (pytest.skip if config.getoption("--gpu") else lacking)(f"{name} is not installed")
+        lacking(f"{name} is not installed")
     with warnings.catch_warnings(action="ignore"):
         return import_module(name)
 

@@ -53,9 +53,9 @@ def test_max_t_follows_its_definition(statistic, method, tail, place):
 @pytest.mark.parametrize(
     ("method", "theirs"), [("holm", "holm"), ("bonferroni", "bonferroni"), ("fdr", "fdr_bh")]
 )
-def test_corrections_of_pvalues_agree_with_statsmodels(method, theirs, place, pytestconfig):
+def test_corrections_of_pvalues_agree_with_statsmodels(method, theirs, place):
     result = rs.one_sample_test(place.put(X), adjust=method, rng=1)
-    correct = peer("statsmodels.stats.multitest", pytestconfig).multipletests
+    correct = peer("statsmodels.stats.multitest").multipletests
     assert_allclose(
         place.get(result.adjusted_pvalue), correct(place.get(result.pvalue), method=theirs)[1]
     )
@@ -110,9 +110,9 @@ def test_lags_are_adjusted_together():
     assert_allclose(result.adjusted_pvalue, expected.reshape(4, 2))
 
 
-def test_mne_agrees(pytestconfig):
+def test_mne_agrees():
     x = np.random.default_rng(2).normal(0.3, size=(25, 1500))
-    t, p, _ = peer("mne.stats", pytestconfig).permutation_t_test(x, 5000, rng=1, verbose=False)
+    t, p, _ = peer("mne.stats").permutation_t_test(x, 5000, rng=1, verbose=False)
     ours = rs.one_sample_test(x, adjust="single-step", two_sided="absolute", rng=1)
     assert_allclose(ours.statistic, t)
     assert_allclose(ours.adjusted_pvalue, p, atol=0.025)

@@ -41,8 +41,8 @@ CALLS = [
 pytestmark = pytest.mark.xdist_group("executors")
 
 
-def dask_client(config, workers):
-    distributed = peer("distributed", config)
+def dask_client(workers):
+    distributed = peer("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
     with (
         distributed.LocalCluster(n_workers=workers, threads_per_worker=1, **options) as cluster,
@@ -54,7 +54,7 @@ def dask_client(config, workers):
 @pytest.fixture(scope="module", params=["threads", "processes", "dask"])
 def executor(request):
     if request.param == "dask":
-        yield from dask_client(request.config, 2)
+        yield from dask_client(2)
     elif request.param == "threads":
         with ThreadPoolExecutor(3) as pool:
             yield pool
@@ -97,8 +97,8 @@ def test_the_data_is_sent_once_and_only_counts_come_back():
 
 
 @pytest.fixture
-def fragile(pytestconfig):
-    yield from dask_client(pytestconfig, 2)
+def fragile():
+    yield from dask_client(2)
 
 
 def test_a_worker_may_die_in_mid_run(fragile, tmp_path):

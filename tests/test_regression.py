@@ -103,19 +103,15 @@ def test_exact_pvalues_count_ties(x, statistic):
     assert result.pvalue == pytest.approx(np.mean(null >= null[0]))
 
 
-def test_hc2_is_statsmodels(pytestconfig):
-    fit = (
-        peer("statsmodels.api", pytestconfig)
-        .OLS(Y[:, 0], np.c_[X[:, 0], Z, np.ones(N)])
-        .fit(cov_type="HC2")
-    )
+def test_hc2_is_statsmodels():
+    fit = peer("statsmodels.api").OLS(Y[:, 0], np.c_[X[:, 0], Z, np.ones(N)]).fit(cov_type="HC2")
     assert rs.regression_test(Y[:, 0], X[:, 0], Z).statistic == pytest.approx(fit.tvalues[0])
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_nilearn_agrees(pytestconfig):
+def test_nilearn_agrees():
     y = np.random.default_rng(1).normal(size=(N, 300)) + 0.5 * X[:, :1]
-    theirs = peer("nilearn.mass_univariate", pytestconfig).permuted_ols(
+    theirs = peer("nilearn.mass_univariate").permuted_ols(
         X[:, :1], y, Z, n_perm=4000, random_state=1
     )
     ours = rs.regression_test(

@@ -188,9 +188,9 @@ def test_named_statistics_match_their_formulas(name, features, length, kind, pla
 
 @pytest.mark.parametrize("phi", [0, 0.3, 0.8, -0.6, 0.97])
 @pytest.mark.parametrize("n", [40, 300, 5000])
-def test_the_automatic_length_is_archs(n, phi, place, pytestconfig):
+def test_the_automatic_length_is_archs(n, phi, place):
     x = autoregression(phi, n, 3, seed=n)
-    theirs = np.maximum(peer("arch.bootstrap", pytestconfig).optimal_block_length(x).max(), 1)
+    theirs = np.maximum(peer("arch.bootstrap").optimal_block_length(x).max(), 1)
     stationary, circular = (
         rs.bootstrap((place.put(x),), blocks=kind, n_resamples=9).block_length for kind in KINDS[:2]
     )

@@ -36,7 +36,7 @@ CALLS = [
 )
 def put(request, pytestconfig):
     name, _, variant = request.param.partition(", ")
-    library = peer("torch" if name == "torch" else "jax.numpy", pytestconfig)
+    library = peer("torch" if name == "torch" else "jax.numpy")
     options = {"dtype": library.bfloat16 if variant == "bfloat16" else library.float32}
     if name == "torch":
         options |= {
@@ -67,8 +67,8 @@ def test_callables_get_the_callers_type(vectorized, put):
     assert float(rs.bootstrap((x, y), gap, **options).estimate) == 8 * (X - Y)[:, 0].sum()
 
 
-def test_torchs_own_meanings_are_kept(pytestconfig):
-    torch = peer("torch", pytestconfig)
+def test_torchs_own_meanings_are_kept():
+    torch = peer("torch")
     x = torch.asarray(X[:, 0])
     for function in (torch.var, torch.median):
         assert rs.bootstrap(x, function, **SEEDED).estimate == function(x)

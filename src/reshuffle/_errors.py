@@ -1,9 +1,9 @@
 """The library's own errors and warning."""
 
-import importlib
 import os
 import sys
 import warnings
+from importlib import import_module
 from types import FrameType
 from typing import Any
 
@@ -30,9 +30,13 @@ def warn(message: str) -> None:
     warnings.warn(message, ResamplingWarning, stacklevel=level)
 
 
-def optional(module: str, package: str, purpose: str) -> Any:
-    """Import a module that is not a dependency."""
+def require(module: str, needed_by: str) -> Any:
+    """Import a module of a package that is not a dependency."""
+    package = module.partition(".")[0].replace("sklearn", "scikit-learn")
     try:
-        return importlib.import_module(module)
+        return import_module(module)
     except ImportError as error:
-        raise ImportError(f"{purpose} needs {package}: pip install {package}") from error
+        raise ImportError(
+            f"{needed_by} needs {package}, which could not be imported ({error}). "
+            f"Install it with `pip install {package}`."
+        ) from error

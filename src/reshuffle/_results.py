@@ -240,6 +240,8 @@ class ComparisonResult(BootstrapResult):
         Whether that difference is divided by the baseline's value.
     pvalue, adjusted_pvalue
         For the hypothesis of no difference. The second is None without `adjust`.
+    pvalue_interval, exact
+        As for a test. They are None and False where the p-value inverts the interval.
     """
 
     group: Any
@@ -247,6 +249,8 @@ class ComparisonResult(BootstrapResult):
     relative: bool
     pvalue: Array
     adjusted_pvalue: Array | None
+    pvalue_interval: ConfidenceInterval | None
+    exact: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -113,14 +113,19 @@ def compare(
             about,
             job.pieces,
         )
-        pvalue, adjusted = test.pvalue, test.adjusted_pvalue
+        pvalue, adjusted, error, exact = (
+            test.pvalue,
+            test.adjusted_pvalue,
+            test.pvalue_interval,
+            test.exact,
+        )
     else:
         with job.samples.placement.active():
             p, varies = (
                 [x.pvalue for x in summaries],
                 [(x.error > 0) | (x.estimate != 0) for x in summaries],
             )
-            pvalue, adjusted = outputs.values(p), None
+            pvalue, adjusted, error, exact = outputs.values(p), None, None, False
             if options.adjust:
                 sides_tested = 2 if options.alternative == "two-sided" else 1
                 adjust.warn_if_out_of_reach(options.adjust, varies, request.resamples, sides_tested)
@@ -135,4 +140,6 @@ def compare(
         relative=bool(relative),
         pvalue=pvalue,
         adjusted_pvalue=adjusted,
+        pvalue_interval=error,
+        exact=exact,
     )

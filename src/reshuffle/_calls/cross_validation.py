@@ -16,7 +16,7 @@ from reshuffle._calls.keywords import parse, takes
 from reshuffle._calls.run_test import run_on
 from reshuffle._calls.setups import Hypothesis, Setup
 from reshuffle._engine import Engine
-from reshuffle._errors import DesignError, optional
+from reshuffle._errors import DesignError, require
 from reshuffle._inputs.labels import Labels, by_first_appearance, per_unit
 from reshuffle._inputs.missing import Piece
 from reshuffle._inputs.options import Keywords, Options, Seed, TestKeywords, TestOptions, seed_from
@@ -37,7 +37,7 @@ MOST_RELABELLED = 10
 def _problem(
     model: Any, X: Any, y: Any, cv: Any, scoring: Any, options: Options, seed: int, resamples: float
 ) -> "Problem":
-    optional("sklearn", "scikit-learn", "Cross-validation")
+    require("sklearn", "Cross-validation")
     from reshuffle._models.problem import Problem
 
     if options.axis != 0 or options.nan_policy != "raise":

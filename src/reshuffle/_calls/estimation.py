@@ -1,6 +1,5 @@
 """What the bootstrap and the jackknife share: from `data` and `statistic` to `Replicates`."""
 
-from reshuffle._inputs.convert import shape_of
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -16,7 +15,7 @@ from reshuffle._calls.schemes import Blocking, Schemes
 from reshuffle._calls.scoring import require_defined
 from reshuffle._engine import Engine
 from reshuffle._inference.block_length import automatic_block_length
-from reshuffle._inputs.convert import check_same_index
+from reshuffle._inputs.convert import check_same_index, shape_of
 from reshuffle._inputs.labels import as_labels, ordered_levels
 from reshuffle._inputs.missing import Piece, split
 from reshuffle._inputs.options import Options, choice, flag
@@ -123,6 +122,9 @@ class Estimation:
 
     def about(self, title: str) -> About:
         kind, names = self.blocking.kind if self.blocking else None, self.samples.feature_names
+        count = len(self.samples.arrays)
+        if (statistic := estimator_of(self.function)) and count > statistic.columns:
+            title += " of first minus second"
         return About(title=title, statistic=name_of(self.function), features=names, blocks=kind)
 
     def schemes(self, seed: int) -> Schemes:

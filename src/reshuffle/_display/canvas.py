@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reshuffle._display.optional import require
+from reshuffle._errors import require
 
 # From the user's colour cycle, and a grey that shows on light and dark backgrounds.
 MAIN, MARKED, PLAIN = "C0", "C1", "#9aa0a6"

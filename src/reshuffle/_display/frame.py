@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from reshuffle._display.optional import require
 from reshuffle._display.table import Table
+from reshuffle._errors import require
 
 
 def as_frame(table: Table) -> Any:

@@ -7,7 +7,7 @@ from reshuffle._arrays import Array
 from reshuffle._display import words
 from reshuffle._display.digits import counted, number, probability
 from reshuffle._display.table import Table, floats
-from reshuffle._results import BootstrapResult, CrossValidationResult, Result
+from reshuffle._results import BootstrapResult, CrossValidationResult, PermutationTestResult, Result
 
 MOST_ROWS = 10
 
@@ -65,7 +65,11 @@ def _how_it_ran(result: Result) -> list[tuple[str, str]]:
     if length := getattr(result, "block_length", None):
         facts.append(("Blocks", f"{result.about.blocks}, length {number(length)}"))
     if count := getattr(result, "n_resamples", None):
-        every = " (every arrangement)" if getattr(result, "exact", False) else ""
+        every = (
+            " (every arrangement)"
+            if isinstance(result, PermutationTestResult) and result.exact
+            else ""
+        )
         facts.append(("Resamples", f"{count:,}{every}"))
     if (left_out := getattr(result, "jackknife_distribution", None)) is not None:
         facts.append(("Resamples", f"{left_out.shape[-1]:,}"))

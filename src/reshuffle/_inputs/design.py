@@ -1,13 +1,12 @@
 """A regression's tested columns and covariates, with categories as indicator columns."""
 
-from reshuffle._inputs.convert import shape_of
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reshuffle._arrays import Array
 from reshuffle._backends.selection import on_host
-from reshuffle._inputs.convert import as_numbers, frame_columns, is_frame
+from reshuffle._inputs.convert import as_numbers, frame_columns, is_frame, shape_of
 from reshuffle._inputs.labels import as_labels, missing_labels, ordered_levels
 
 

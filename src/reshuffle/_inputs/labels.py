@@ -1,6 +1,5 @@
 """Strata, clusters and groups: labels of any type, as whole-number codes on the host."""
 
-from reshuffle._inputs.convert import as_array
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from reshuffle._arrays import Array
 from reshuffle._backends.selection import on_host
-from reshuffle._inputs.convert import check_same_index, frame_columns, is_frame, is_sample
+from reshuffle._inputs.convert import as_array, check_same_index, frame_columns, is_frame, is_sample
 from reshuffle._plans import Integers
 
 

@@ -55,7 +55,7 @@ def seed_from(rng: Any) -> int:
     try:
         source = rng if hasattr(rng, "bytes") else np.random.default_rng(rng)
         return int.from_bytes(source.bytes(8), "little") >> 1
-    except TypeError:
+    except (TypeError, ValueError):
         raise TypeError(f"`rng` must be an integer or a NumPy generator; got {rng!r}.") from None
 
 

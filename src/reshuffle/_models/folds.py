@@ -60,7 +60,9 @@ class Folds:
                     f"`cv` is {cv}, but must be from 2 to the number of {what}, {units}."
                 )
             if strata is not None and np.bincount(by_first_appearance(strata)).max() < int(cv):
-                raise ValueError(f"Every stratum has fewer rows than the {cv} folds. Use coarser strata.")
+                raise ValueError(
+                    f"Every stratum has fewer rows than the {cv} folds. Use coarser strata."
+                )
             stratified = strata is not None or (classifier and y.ndim == 1)
             cv = _splitter_for(int(cv), stratified=stratified, clustered=clusters is not None)
         splitter = _seeded(model_selection.check_cv(cv), seed)

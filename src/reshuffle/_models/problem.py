@@ -1,6 +1,5 @@
 """A model with its data and folds, checked, and ready to be scored on any labels."""
 
-from reshuffle._inputs.convert import as_array
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from reshuffle._arrays import Array, as_float, average
 from reshuffle._backends.selection import Placement, is_device_array, on_host, place
-from reshuffle._inputs.convert import as_numbers, check_same_index, is_frame
+from reshuffle._inputs.convert import as_array, as_numbers, check_same_index, is_frame
 from reshuffle._inputs.labels import Labels, complete_labels, missing_labels
 from reshuffle._inputs.options import Options
 from reshuffle._models.folds import Folds
