@@ -116,3 +116,16 @@ def test_the_jackknife_matches_its_closed_forms():
         rs.jackknife(X, "median")
     with pytest.raises(ValueError, match="once an observation is left out"):
         rs.jackknife([1, 2], "std")
+
+
+@pytest.mark.parametrize("strata", [None, np.arange(40) % 3])
+def test_long_data_gets_the_same_standard_errors_a_stretch_at_a_time(strata, place, monkeypatch):
+    def interval():
+        options = {"method": "studentized", "strata": strata, "n_resamples": 99, "rng": 1}
+        return place.get(
+            rs.bootstrap((place.put(X), place.put(Y)), "slope", **options).confidence_interval
+        )
+
+    whole = interval()
+    monkeypatch.setattr("reshuffle._statistics.means.MOST_HELD_TERMS", 500)
+    assert_allclose(interval(), whole)

@@ -45,13 +45,13 @@ KINDS = {
 
 
 @pytest.fixture
-def pd(request):
-    return peer("pandas", request.config)
+def pd():
+    return peer("pandas")
 
 
 @pytest.fixture
-def plt(request):
-    pyplot = peer("matplotlib.pyplot", request.config)
+def plt():
+    pyplot = peer("matplotlib.pyplot")
     yield pyplot
     pyplot.close("all")
 
@@ -164,8 +164,8 @@ def test_half_a_million_features_show_their_top_ten():
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 @pytest.mark.parametrize("call", [rs.one_sample_test, rs.bootstrap, rs.jackknife])
-def test_names_show_as_typed(call, library, request, plt, pd):
-    data = peer(library, request.config).DataFrame(dict(zip(AWKWARD, WIDE.T, strict=False)))
+def test_names_show_as_typed(call, library, plt, pd):
+    data = peer(library).DataFrame(dict(zip(AWKWARD, WIDE.T, strict=False)))
     result = call(data)
     assert "<b>" not in result._repr_html_()
     assert all(name in visible(result) and name in repr(result) for name in AWKWARD)

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import model_selection as splitters
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -37,7 +39,7 @@ def refitted(model):
 
 def is_closed_form(model, X, y, monkeypatch, **options):
     with monkeypatch.context() as patch:
-        patch.setattr("reshuffle._models.refit.clone", None)
+        patch.setattr("reshuffle._models.refit.Refit.score", None)
         try:
             rs.cross_validate(model, X, y, **options)
         except TypeError:
@@ -137,9 +139,57 @@ def test_several_targets(place):
     )
 
 
+@pytest.mark.parametrize(
+    "cv",
+    [4, splitters.TimeSeriesSplit(3), splitters.ShuffleSplit(2, train_size=0.5, random_state=0)],
+)
+@pytest.mark.parametrize(("model", "y", "scoring"), SMOOTHERS)
+def test_many_rows_with_repeats(model, y, scoring, cv, place):
+    rows = np.random.default_rng(0).integers(N, size=1600)
+    X, y = TALL[rows] + 1000 * model.get_params().get("fit_intercept", 0), y[np.roll(rows, 1)]
+    expected = splitters.cross_val_score(model, X, y, cv=cv, scoring=scoring)
+    assert_allclose(
+        place.get(rs.cross_validate(model, place.put(X), y, cv, scoring=scoring).scores),
+        expected,
+        rtol=1e-6,
+    )
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e-7, 1e5])
+def test_small_units_and_column_vectors(unit):
+    order = np.argsort(TWO)
+    X, y = TALL[order] * unit, TWO[order]
+    expected = splitters.cross_val_score(RidgeClassifier(), X, y, cv=2, scoring="roc_auc")
+    assert_allclose(
+        rs.cross_validate(RidgeClassifier(), X, y[:, None], 2, scoring="roc_auc").scores, expected
+    )
+
+
+def test_other_kinds_of_model(place):
+    assert_allclose(
+        rs.cross_validate(PCA(2), TALL, None).scores, splitters.cross_val_score(PCA(2), TALL)
+    )
+    options = {"scoring": "adjusted_rand_score", "rng": 1}
+    first, again = (
+        rs.cross_validate(KMeans(2), place.put(WIDE), TWO, **options).scores for _ in range(2)
+    )
+    assert_array_equal(place.get(first), place.get(again))
+
+
+def test_unscored_permutations_are_warned_of():
+    with pytest.warns(rs.ResamplingWarning, match="count as hits"):
+        rs.cross_validation_test(
+            RidgeClassifier(), TALL, np.arange(N) % 6 == 0, splitters.KFold(8), scoring="roc_auc"
+        )
+
+
 def test_many_rows_form_no_square_matrix():
     X = np.random.default_rng(0).normal(size=(200_000, 2))
     assert rs.cross_validation_test(Ridge(), X, X[:, 0] + X[::-1, 1], n_resamples=9).pvalue == 0.1
+    options = {"cv": splitters.LeaveOneOut(), "scoring": "neg_mean_squared_error"}
+    assert rs.cross_validate(
+        Ridge(), X[:50_000], X[-50_000:, 0], **options
+    ).estimate == pytest.approx(-1, 0.02)
 
 
 def labels_seen(y, cv, **labels):
@@ -169,6 +219,7 @@ def test_labels_move_as_the_design_allows():
 
     assert keeps_fold_totals(splitters.StratifiedKFold(3, shuffle=True))
     assert keeps_fold_totals(list(splitters.StratifiedKFold(3).split(y, y)))
+    assert keeps_fold_totals(splitters.PredefinedSplit(np.arange(N) % 3))
     assert not keeps_fold_totals(splitters.KFold(3, shuffle=True))
     afresh = labels_seen(y, splitters.StratifiedShuffleSplit(2, test_size=16))
     assert len({each[test].sum() for each, test in afresh}) == 1
@@ -213,6 +264,7 @@ def test_workers_and_seeds_change_nothing():
     parallel = rs.cross_validation_test(*args, n_resamples=70, rng=serial.seed, workers=2)
     assert_array_equal(parallel.null_distribution, serial.null_distribution)
     assert rs.cross_validate(*args, rng=serial.seed, workers=2).estimate == serial.statistic
+    assert len(splitters.cross_val_score(*args[:3], n_jobs=2)) == 5
     assert_array_equal(np.random.get_state()[1], state)  # noqa: NPY002
 
 
@@ -220,6 +272,12 @@ LABELS, SCORES = TWO == "yes", np.round(TALL[:, :2], 0)
 REFUSALS = {
     "number of rows, 48": lambda: rs.cross_validate(Ridge(), TALL, Y, 49),
     "number of clusters, 16": lambda: rs.cross_validate(Ridge(), TALL, Y, 17, clusters=SUBJECT),
+    "Pass the splitter itself": lambda: rs.cross_validation_test(
+        RidgeClassifier(),
+        TALL,
+        TWO,
+        list(splitters.StratifiedShuffleSplit(9, test_size=9, random_state=0).split(TALL, TWO)),
+    ),
     "only one class": lambda: rs.cross_validate(RidgeClassifier(), TALL, ["a"] * N),
     "Fold 0 can't be scored": lambda: rs.cross_validation_test(
         Ridge(), TALL, Y, splitters.LeaveOneOut()

@@ -13,6 +13,8 @@ from reshuffle._plans import Blocks, Relabelling, Replacement, Shuffles, SignFli
 
 # A tile's products, over all its terms and groups, run best at about this many columns.
 PRODUCT_COLUMNS = 1024
+# Past this, drawing values at random misses the cache, and counting draws in bytes does not.
+MOST_CACHED_ROWS = 2**19
 
 
 # Fixed (features, n) terms, each with its (features or 1, n) partners.
@@ -80,7 +82,7 @@ def _added(source: Resampler, terms: Sequence[Array], layout: tuple[int, int, in
     if isinstance(plan, Blocks):
         once = running_total(stacked, from_zero=True)
         stacked = drawer.xp.concat([once[:, :-1], once + once[:, -1:]], axis=-1)
-    counted = drawer is CPU and isinstance(plan, Replacement) and columns > 2
+    counted = drawer is CPU and isinstance(plan, Replacement) and (columns > 2 or n > MOST_CACHED_ROWS)
     packed = drawer.xp.ascontiguousarray(stacked) if counted else drawer.pack(stacked)
 
     def add(batch: Batch) -> Array:

@@ -1,13 +1,15 @@
 """Cross-validation, and its permutation test."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from reshuffle._arrays import Array, average, largest, row_major
+from reshuffle._arrays import Array, average, largest, namespace, row_major
 from reshuffle._backends.base import Backend, Cost
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.selection import on_host
@@ -16,7 +18,7 @@ from reshuffle._calls.keywords import parse, takes
 from reshuffle._calls.run_test import run_on
 from reshuffle._calls.setups import Hypothesis, Setup
 from reshuffle._engine import Engine
-from reshuffle._errors import DesignError, require
+from reshuffle._errors import DesignError, require, warn
 from reshuffle._inputs.labels import Labels, by_first_appearance, per_unit
 from reshuffle._inputs.missing import Piece
 from reshuffle._inputs.options import Keywords, Options, Seed, TestKeywords, TestOptions, seed_from
@@ -48,12 +50,27 @@ def _problem(
     return Problem.of(model, X, y, cv, scoring, options, seed, resamples)
 
 
-def _on_processes(problem: "Problem", options: Options) -> None:
-    """Fitting holds the GIL, so `workers` means processes, as `n_jobs` does in scikit-learn."""
-    if problem.closed_form is None and options.executor is None and (options.workers or 1) > 1:
-        from joblib.externals.loky import get_reusable_executor
+@cache
+def _processes(count: int) -> Any:
+    # Not joblib's shared pool, which it expects to have made itself.
+    from joblib.externals.loky import ProcessPoolExecutor
 
-        options.executor, options.workers = get_reusable_executor(options.workers), None
+    return ProcessPoolExecutor(count, timeout=60)
+
+
+@contextmanager
+def _on_processes(problem: "Problem", options: Options) -> Iterator[None]:
+    """Fitting holds the GIL, so `workers` means processes, as `n_jobs` does in scikit-learn."""
+    if problem.closed_form or options.executor is not None or (options.workers or 1) == 1:
+        yield
+        return
+    options.executor, options.workers = _processes(options.workers), None
+    try:
+        yield
+    except (BrokenExecutor, KeyboardInterrupt):
+        _processes.cache_clear()
+        options.executor.shutdown(wait=False, kill_workers=True)
+        raise
 
 
 def _about(title: str, scoring: Any) -> About:
@@ -71,7 +88,7 @@ def _fold_scores(problem: "Problem", y: Array, engine: Engine) -> Array:
         refit, splits = problem.refit, problem.folds.splits
 
         def fit(folds: range) -> list[float]:
-            return [refit.score(y, *splits[at]) for at in folds]
+            return [refit.score(y, splits[at]) for at in folds]
 
         done = engine.batches(lambda folds: folds, range(len(splits)), Cost(1, 1e9), fit)
         scores = np.array([[score for _, each in done for score in each]])
@@ -120,11 +137,13 @@ def cross_validate(
     """
     options, seed = parse(Options, keywords), seed_from(rng)
     problem = _problem(model, X, y, cv, scoring, options, seed, 1)
-    _on_processes(problem, options)
     placement, xp = problem.placement, problem.placement.backend.xp
-    engine = Engine.of(placement.backend, options)
-    with placement.active(), engine.progress.showing(0):
-        scores = xp.mean(_fold_scores(problem, problem.folds.y, engine), axis=0)
+    with placement.active(), _on_processes(problem, options):
+        engine = Engine.of(placement.backend, options)
+        with engine.progress.showing(0):
+            scores = xp.mean(
+                _fold_scores(problem, None if y is None else problem.folds.y, engine), axis=0
+            )
         return CrossValidationResult(
             estimate=placement.depart(xp.reshape(average(scores), ())),
             scores=placement.depart(scores),
@@ -265,7 +284,6 @@ def cross_validation_test(
         )
     options.rng = seed = seed_from(options.rng)
     problem = _problem(model, X, y, cv, scoring, options, seed, max(options.n_resamples, 2))
-    _on_processes(problem, options)
     placement, values = problem.placement, problem.folds.y
     with placement.active():  # Fail on the data first, where the fold can be named.
         _fold_scores(problem, values.reshape(len(values), -1)[:, 0], Engine(placement.backend))
@@ -282,4 +300,13 @@ def cross_validation_test(
     test = Hypothesis(
         partial(_setup, problem), True, None if problem.closed_form else problem.refitted_mean
     )
-    return run_on(samples, test, options, _about("Cross-validation test", scoring))
+    with _on_processes(problem, options):
+        result = run_on(samples, test, options, _about("Cross-validation test", scoring))
+    if (null := getattr(result, "null_distribution", None)) is not None:
+        xp = namespace(null)
+        if unscored := int(xp.count_nonzero(xp.isnan(null))):
+            warn(
+                f"{unscored} permutations left a fold that can't be scored. They count as hits, "
+                "which raises p. Stratified folds, or fewer, avoid that."
+            )
+    return result

@@ -14,7 +14,7 @@ Chosen = TypeVar("Chosen", bound=Options)
 DOCS = {
     "n_resamples": (
         "int, default 9999",
-        "A test with no more distinct arrangements than this enumerates them, and is exact.",
+        "How many resamples to draw. A test with no more arrangements than this is exact.",
     ),
     "alternative": ('{"two-sided", "less", "greater"}', "Which side is of interest."),
     "two_sided": (
@@ -34,7 +34,7 @@ DOCS = {
     "clusters": (
         "array_like, optional",
         "A label for each observation; those that share one move together. Independent samples "
-        "take one array each, and a label means the same cluster in all of them.",
+        "take one array each; in a test, a label means the same cluster in all of them.",
     ),
     "rng": ("int or numpy.random.Generator, optional", "The result's `seed` repeats any call."),
     "vectorized": (

@@ -1,7 +1,6 @@
 """The folds, made by scikit-learn's splitters, and what they imply for permuting labels."""
 
 import copy
-import math
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +12,35 @@ from sklearn import model_selection
 
 from reshuffle._arrays import Array
 from reshuffle._inputs.labels import by_first_appearance
-from reshuffle._plans import Integers, Shuffles, bounds_of
+from reshuffle._plans import Integers
 
-# The training rows and the test rows of each fold.
-Splits: TypeAlias = list[tuple[Integers, Integers]]
+
+class Split:
+    """One fold. Where it trains on all the other rows, they are not stored."""
+
+    def __init__(self, n: int, test: Integers, train: Integers | None = None) -> None:
+        self.n, self.test, self._train = n, test, None
+        if train is not None and not np.array_equal(train, self.train):
+            self._train = train
+
+    @property
+    def trains_on_rest(self) -> bool:
+        return self._train is None
+
+    @property
+    def train(self) -> Integers:
+        return np.delete(np.arange(self.n), self.test) if self._train is None else self._train
+
+    @property
+    def untrained(self) -> Integers:
+        return (
+            np.unique(self.test)
+            if self._train is None
+            else np.delete(np.arange(self.n), self._train)
+        )
+
+
+Splits: TypeAlias = list[Split]
 
 
 def _splitter_for(count: int, *, stratified: bool, clustered: bool) -> Any:
@@ -66,18 +90,27 @@ class Folds:
             stratified = strata is not None or (classifier and y.ndim == 1)
             cv = _splitter_for(int(cv), stratified=stratified, clustered=clusters is not None)
         splitter = _seeded(model_selection.check_cv(cv), seed)
-        return Folds(splitter, X, y, strata, clusters, listed=not hasattr(cv, "split"))
+        return Folds(
+            splitter,
+            X,
+            y,
+            strata,
+            clusters,
+            listed=not hasattr(cv, "split") or isinstance(cv, model_selection.PredefinedSplit),
+        )
 
     def split(self, y: Array) -> Splits:
         rows, balanced = (
             np.arange(len(y)),
             y if self.strata is None else by_first_appearance(self.strata),
         )
+        if type(self.splitter) is model_selection.LeaveOneOut:  # Its own lists take n² steps.
+            return [Split(len(y), rows[at : at + 1]) for at in range(len(y))]
         groups = () if self.clusters is None else (self.clusters,)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The groups parameter is ignored")  # `splits` checks.
             made = copy.deepcopy(self.splitter).split(self.X, balanced, *groups)
-            return [(rows[train], rows[test]) for train, test in made]
+            return [Split(len(y), rows[test], rows[train]) for train, test in made]
 
     @cached_property
     def splits(self) -> Splits:
@@ -85,12 +118,12 @@ class Folds:
         if not splits:
             raise ValueError("`cv` gave no folds.")
         codes = None if self.clusters is None else by_first_appearance(self.clusters)
-        for at, (train, test) in enumerate(splits):
-            if not (len(train) and len(test)):
+        for at, split in enumerate(splits):
+            if not len(split.test) or len(split.untrained) == split.n:
                 raise ValueError(
                     f"Fold {at} has no training rows or no test rows. Use fewer folds."
                 )
-            if codes is not None and np.isin(codes[test], codes[train]).any():
+            if codes is not None and np.isin(codes[split.test], codes[split.train]).any():
                 raise ValueError(
                     f"Fold {at} has a cluster in both its training and its test rows. Pass a "
                     "number as `cv`, or a splitter that keeps groups whole, such as GroupKFold."
@@ -103,34 +136,51 @@ class Folds:
         shuffled = (np.random.default_rng(seed).permutation(self.y) for seed in range(3))
         return self.strata is None and any(
             len(other) != len(self.splits)
-            or any(not np.array_equal(a[1], b[1]) for a, b in zip(other, self.splits, strict=True))
+            or any(
+                not np.array_equal(a.test, b.test) for a, b in zip(other, self.splits, strict=True)
+            )
             for other in map(self.split, shuffled)
         )
 
     @cached_property
     def partition(self) -> bool:
         """Whether each row is in exactly one test fold."""
-        tested = np.concatenate([test for _, test in self.splits])
+        tested = np.concatenate([split.test for split in self.splits])
         return len(tested) == len(self.y) == len(np.unique(tested))
 
     @property
     def splits_afresh(self) -> bool:
         return self.looks_at_y and not self.partition
 
+    def _balanced(self) -> bool:
+        """Whether every test fold has each label's share, as only a stratified splitter gives."""
+        labels = by_first_appearance(self.y.reshape(len(self.y), -1)[:, 0])
+        shares = np.bincount(labels) / len(labels)
+        return all(
+            len(x.test) >= len(shares)
+            and abs(np.bincount(labels[x.test], minlength=len(shares)) - shares * len(x.test)).max()
+            < 1
+            for x in self.splits
+        )
+
     def fixed_cells(self, *, by_cluster: bool) -> Integers:
         """Labels may move only between rows with equal codes, which keeps each fold's own."""
         cells = np.zeros(len(self.y), np.int64)
         if self.splits_afresh or not (self.looks_at_y or self.listed):
             return cells
-        for _, test in self.splits:
-            cells *= 2
-            cells[test] += 1
-            cells = by_first_appearance(cells)
+        if np.bincount(np.concatenate([split.test for split in self.splits])).max() > 1:
+            if self._balanced():
+                raise ValueError(
+                    "The listed folds overlap and are balanced on `y`, so they would have to be "
+                    "made again for each permutation. Pass the splitter itself as `cv`."
+                )
+            return cells
+        for at, split in enumerate(self.splits, 1):
+            cells[split.test] = at
         units = (
             np.unique(by_first_appearance(self.clusters), return_index=True)[1]
             if by_cluster
             else slice(None)
         )
-        # Listed folds may have been balanced on y, unless they leave next to nothing to shuffle.
-        room = Shuffles(bounds_of(np.bincount(cells[units]))).log10_count
-        return cells if self.looks_at_y or room >= math.log10(20) else 0 * cells
+        # Listed folds may have been balanced on y, unless each holds out a single unit.
+        return cells if self.looks_at_y or np.bincount(cells[units])[1:].max() > 1 else 0 * cells

@@ -23,12 +23,12 @@ class ClosedForm:
         self, smoother: Smoother, scoring: str, classes: int, splits: Splits, backend: Backend
     ) -> None:
         self._predict, self._classes, self._xp = smoother.predict, classes, backend.xp
-        tests = [test for _, test in splits]
+        tests = [split.test for split in splits]
         self._rows = backend.asarray(np.concatenate(tests))
         self._folds = Segments(backend, np.repeat(np.arange(len(tests)), [len(x) for x in tests]))
         self.scores: Callable[[Array], Array] = getattr(self, f"_{scoring}")
         size, fits = (
-            max(len(splits[0][0]) + len(tests[0]), self._rows.shape[0]),
+            max(splits[0].n, self._rows.shape[0]),
             classes if classes > 2 else 1,
         )
         self.cost = Cost(
@@ -56,13 +56,12 @@ class ClosedForm:
         return xp.where(folds.lengths > 1, r2, xp.nan)
 
     def _decision(self, y: Array, label: int) -> Array:
-        # Rounded, so that equal rows tie, however the product was blocked.
-        return self._xp.round(self._predict(2 * as_float(y == label) - 1) * 2.0**32)
+        return self._predict(2 * as_float(y == label) - 1)
 
     def _correct(self, y: Array) -> Array:
         xp = self._xp
         if self._classes == 2:
-            predicted = self._decision(y, 1) > 0
+            predicted = self._decision(y, 1) > 1e-14  # An even split goes to the first class.
         else:
             predicted = xp.argmax(
                 xp.stack([self._decision(y, k) for k in range(self._classes)]), axis=0

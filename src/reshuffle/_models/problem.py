@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import check_scoring
 from sklearn.utils import indexable
 from sklearn.utils.multiclass import type_of_target
@@ -18,18 +18,19 @@ from reshuffle._inputs.labels import Labels, complete_labels, missing_labels
 from reshuffle._inputs.options import Options
 from reshuffle._models.folds import Folds
 from reshuffle._models.metrics import CLASSIFICATION, REGRESSION, ClosedForm
-from reshuffle._models.refit import Refit
+from reshuffle._models.refit import Refit, seeded
 from reshuffle._models.smoothers import IllConditionedError, Recipe, smoother
 
 
-def _targets(y: Any, rows: int, *, classifier: bool) -> Array:
+def _targets(model: Any, y: Any, rows: int) -> Array:
     values = as_array(on_host(y), "`y`")
     if values.ndim not in (1, 2) or len(values) != rows or not values.size:
         raise ValueError(
             f"`y` must have one row for each of the {rows} in `X`; it has shape {values.shape}."
         )
-    if not classifier:
+    if is_regressor(model):
         values = as_numbers(on_host(y), "`y`")
+    values = values[:, 0] if values.shape[1:] == (1,) else values
     if (missing := missing_labels(values.ravel())).any() or (
         values.dtype.kind == "f" and np.isinf(values).any()
     ):
@@ -38,7 +39,7 @@ def _targets(y: Any, rows: int, *, classifier: bool) -> Array:
         )
     if values.dtype.kind == "O":  # Nullable columns arrive as objects.
         values = np.array(values.tolist())
-    if classifier and (values == values[0]).all(axis=0).any():
+    if is_classifier(model) and (values == values[0]).all(axis=0).any():
         raise ValueError("`y` has only one class, so there is nothing to predict.")
     return values
 
@@ -51,7 +52,7 @@ def _closed_form(
     scoring = allowed[0] if scoring is None else scoring
     if recipe is None or not isinstance(scoring, str) or scoring not in allowed:
         return None
-    if any(np.bincount(train).max() > 1 for train, _ in folds.splits):
+    if any(not x.trains_on_rest and np.bincount(x.train).max() > 1 for x in folds.splits):
         return None
     if classes > 2 and (scoring == "roc_auc" or not recipe.intercept or folds.y.ndim > 1):
         return None
@@ -101,7 +102,11 @@ class Problem:
             raise TypeError("`scoring` must be one name or callable. Make a call for each.")
         scorer, classifier = check_scoring(model, scoring), is_classifier(model)
         rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        values = _targets(y, rows, classifier=classifier)
+        values = (
+            np.zeros(rows)
+            if y is None and resamples == 1 and not classifier
+            else _targets(model, y, rows)
+        )
         check_same_index([("`X`", X, 0), ("`y`", y, 0)])
         labels = Labels.of(options.strata, options.clusters, {"`X`": X}, [rows], 0)
         strata, clusters = (
@@ -117,13 +122,21 @@ class Problem:
             seed,
             classifier=classifier,
         )
-        classes, numbers = np.unique(values, return_inverse=True) if classifier else (None, values)
+        classes, numbers = (
+            np.unique(values, return_inverse=True)
+            if classifier or values.dtype.kind not in "biuf"
+            else (None, values)
+        )
         numbers, count = numbers.reshape(rows, -1).T, 0 if classes is None else len(classes)
         closed = None
-        usable = not classifier or type_of_target(values) in (
-            "binary",
-            "multiclass",
-            "multilabel-indicator",
+        usable = (not classifier and y is not None) or (
+            classifier
+            and type_of_target(values)
+            in (
+                "binary",
+                "multiclass",
+                "multilabel-indicator",
+            )
         )
         if (
             usable
@@ -140,10 +153,11 @@ class Problem:
                 rows * rows * len(numbers) * min(resamples, 1e18),
             )
         if closed is None:
+            if str(options.backend).lower() == "cupy":
+                raise ValueError("This model has to be refitted, which backend='cupy' can't do.")
+            closed_form, placement = None, place([X] if is_device_array(X) else [], "numpy", 0)
             # scikit-learn's own models want host arrays. Others, such as cuML's, may not.
             X = on_host(X) if type(model).__module__.startswith("sklearn") else X
-            place([], options.backend, 0)  # A backend that can't run is still an error.
-            closed_form, placement = None, place([], "numpy", 0)
             if not is_device_array(X):
                 (X,) = indexable(X)
         else:
@@ -154,12 +168,12 @@ class Problem:
         names = tuple(y.columns) if is_frame(y) else None
         with placement.active():
             on_backend = placement.backend.asarray(np.ascontiguousarray(numbers))
-        refit = Refit(model, scorer, None if closed_form else X)
+        refit = Refit(seeded(model, seed), scorer, None if closed_form else X)
         return Problem(folds, labels, on_backend, classes, placement, closed_form, refit, names)
 
     def refitted_mean(self, numbers: Array) -> float:
         """The mean score on one target's permuted labels."""
-        y = numbers if self.classes is None else self.classes[numbers]
+        y = on_host(numbers) if self.classes is None else self.classes[on_host(numbers)]
         splits = self.folds.split(y) if self.folds.splits_afresh else self.folds.splits
         with config_context(skip_parameter_validation=True):  # The first fit has checked them.
-            return float(np.mean([self.refit.score(y, *split) for split in splits]))
+            return float(np.mean([self.refit.score(y, split) for split in splits]))

@@ -8,7 +8,18 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags
 
 from reshuffle._arrays import Array
+from reshuffle._models.folds import Split
 from reshuffle._plans import Integers
+
+
+def seeded(model: Any, seed: int) -> Any:
+    """A clone that does not draw on the global random state."""
+    unset = [
+        name
+        for name, value in model.get_params().items()
+        if name.endswith("random_state") and value is None
+    ]
+    return clone(model).set_params(**dict.fromkeys(unset, seed % 2**32)) if unset else model
 
 
 @dataclass(frozen=True)
@@ -22,10 +33,10 @@ class Refit:
         # A precomputed kernel has a column for each training row.
         return _safe_indexing(X, train, axis=1) if get_tags(self.model).input_tags.pairwise else X
 
-    def score(self, y: Array, train: Integers, test: Integers) -> float:
-        fitted = clone(self.model)
-        fitted.fit(self._rows(train, train), y[train])
-        return float(self.scorer(fitted, self._rows(test, train), y[test]))
+    def score(self, y: Array | None, split: Split) -> float:
+        fitted, train, test = clone(self.model), split.train, split.test
+        fitted.fit(self._rows(train, train), None if y is None else y[train])
+        return float(self.scorer(fitted, self._rows(test, train), None if y is None else y[test]))
 
 
 def require_scored(scores: Array) -> None:

@@ -11,8 +11,9 @@ from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from reshuffle._arrays import Array, as_float, total
+from reshuffle._arrays import Array, average, total
 from reshuffle._backends.base import Backend
+from reshuffle._inputs.labels import by_first_appearance
 from reshuffle._models.folds import Splits
 from reshuffle._statistics.rounding import EPSILON
 
@@ -51,110 +52,148 @@ class Recipe:
         return None
 
 
-class _Fold(NamedTuple):
-    """Predictions are ((X − shift)·scale) @ coefficients @ y, plus y's mean for an intercept."""
-
-    shift: Array
-    scale: Array
-    # (columns, training rows)
-    coefficients: Array
-
-
-def _fit(recipe: Recipe, train: Array, xp: Any) -> _Fold:
-    n, columns = train.shape
-    mean = xp.mean(train, axis=0)
-    shift, scale = mean if recipe.intercept or recipe.centres else 0 * mean, xp.ones_like(mean)
-    if recipe.scales:
-        variance = xp.var(train, axis=0)
-        # The scaler leaves alone a column that is constant to within rounding.
-        scale = 1 / xp.sqrt(xp.where(variance > (n * EPSILON * mean) ** 2, variance, 1.0))
-    z = (train - shift) * scale
-    if recipe.penalty is None:
-        u, sizes, v = xp.linalg.svd(z, full_matrices=False)
-        if xp.any((sizes > 4 * EPSILON * n * sizes[0]) & (sizes < 1e-5 * sizes[0])):
-            raise IllConditionedError
-        coefficients = (v.T * xp.where(sizes > 1e-9 * sizes[0], 1 / sizes, 0.0)) @ u.T
-    else:
-        gram = z @ z.T if columns > n else z.T @ z
-        least = 1e-9 * float(xp.sum(z * z)) - recipe.penalty
-        if least > 0 and float(xp.linalg.eigvalsh(gram)[0]) < least:
-            raise IllConditionedError
-        gram += recipe.penalty * xp.eye(gram.shape[0], dtype=xp.float64, device=gram.device)
-        coefficients = xp.linalg.solve(gram, z).T if columns > n else xp.linalg.solve(gram, z.T)
-    if recipe.intercept:  # Zero already, but for rounding that a small penalty magnifies.
-        coefficients = coefficients - xp.mean(coefficients, axis=1, keepdims=True)
-    return _Fold(shift, scale, coefficients)
-
-
 class Smoother(NamedTuple):
     # From (k, n) labels to their (k, test rows) predictions, fold after fold.
     predict: Callable[[Array], Array]
     multiplications: float
 
 
-def _leaves_one_out(splits: Splits, n: int) -> bool:
-    return len(splits) == n and all(
-        len(train) == n - 1 and test.tolist() == [at] and at not in train
-        for at, (train, test) in enumerate(splits)
+class _Fit:
+    """A recipe on some training rows.
+
+    With z a scaled row and Z the scaled training rows, z's prediction is z·root·rootᵀ·Zᵀ·y, plus
+    y's mean if there is an intercept.
+    """
+
+    def __init__(self, recipe: Recipe, train: Array, backend: Backend) -> None:
+        self._recipe, self._backend, xp, n = recipe, backend, backend.xp, train.shape[0]
+        mean = xp.mean(train, axis=0)
+        self.shift = mean if recipe.intercept or recipe.centres else 0 * mean
+        self.scale, self.share = xp.ones_like(mean), recipe.intercept / n
+        if recipe.scales:
+            variance = xp.var(train, axis=0)
+            # The scaler leaves alone a column that is constant to within rounding.
+            self.scale = 1 / xp.sqrt(xp.where(variance > (n * EPSILON * mean) ** 2, variance, 1.0))
+
+    def scaled(self, rows: Array) -> Array:
+        return (rows - self.shift) * self.scale
+
+    def _inverse_root(self, gram: Array, penalty: float) -> Array:
+        xp, size = self._backend.xp, float(self._backend.xp.linalg.trace(gram))
+        # Too small a penalty leaves the solve to rounding, and too large a one the predictions.
+        least = 1e-9 * size - penalty
+        if size < 1e-7 * penalty or (least > 0 and float(xp.linalg.eigvalsh(gram)[0]) < least):
+            raise IllConditionedError
+        ridge = penalty * xp.eye(gram.shape[0], dtype=xp.float64, device=self._backend.device)
+        return xp.linalg.inv(xp.linalg.cholesky(gram + ridge)).T
+
+    def root(self, z: Array) -> Array:
+        xp = self._backend.xp
+        if self._recipe.penalty is not None:
+            return self._inverse_root(z.T @ z, self._recipe.penalty)
+        _, sizes, v = xp.linalg.svd(z, full_matrices=False)
+        if xp.any((sizes > 4 * EPSILON * z.shape[0] * sizes[0]) & (sizes < 1e-5 * sizes[0])):
+            raise IllConditionedError
+        return v.T * xp.where(sizes > 1e-9 * sizes[0], 1 / sizes, 0.0)
+
+    def weights(self, train: Array, test: Array) -> Array:
+        """(test rows, training rows): predictions are these times y."""
+        z, held_out = self.scaled(train), self.scaled(test)
+        if self._recipe.penalty is not None and z.shape[1] > z.shape[0]:
+            root = self._inverse_root(z @ z.T, self._recipe.penalty)
+            weights = held_out @ z.T @ root @ root.T
+        else:
+            root = self.root(z)
+            weights = (held_out @ root) @ (z @ root).T
+        # With an intercept they add up to 0 already, but a small penalty magnifies rounding.
+        return weights - average(weights) + self.share if self.share else weights
+
+
+def _leave_one_out(recipe: Recipe, X: Array, backend: Backend) -> Smoother | None:
+    """Without row i, its prediction is (fitted − leverage·y) / (1 − leverage)."""
+    xp, (n, columns), fit = backend.xp, X.shape, _Fit(recipe, X, backend)
+    if n < 2 * columns:
+        factors = [fit.weights(X, X).T]
+        leverage = xp.linalg.diagonal(factors[0])
+    else:
+        z = fit.scaled(X)
+        basis = xp.concat([z @ fit.root(z), xp.full_like(z[:, :1], fit.share**0.5)], axis=1)
+        factors, leverage = [basis, basis.T], xp.sum(basis * basis, axis=1)
+    if xp.any(leverage > 1 - 1e-6):
+        return None
+    return Smoother(
+        lambda y: (reduce(matmul, factors, y) - leverage * y) / (1 - leverage),
+        n * min(n, 2 * columns),
     )
 
 
-def _closed_form(recipe: Recipe, X: Array, backend: Backend) -> Smoother | None:
-    """Without row i, its prediction is (fitted − leverage·y) / (1 − leverage)."""
-    xp, (n, columns) = backend.xp, X.shape
-    fold = _fit(recipe, X, xp)
-    z, share = X - fold.shift, recipe.intercept / n
-    leverage = xp.sum(z * fold.coefficients.T, axis=1) + share
-    if xp.any(leverage > 1 - 1e-6):
-        return None
-    factors = [(z @ fold.coefficients).T] if n < 2 * columns else [fold.coefficients.T, z.T]
+def _dense(recipe: Recipe, X: Array, splits: Splits, backend: Backend) -> Smoother:
+    xp, blocks = backend.xp, []
+    for split in splits:
+        train, test = (xp.take(X, backend.asarray(x), axis=0) for x in (split.train, split.test))
+        own = _Fit(recipe, train, backend).weights(train, test)
+        # A column of zeros stands in for each row that the fold does not train on.
+        source = np.full(split.n, train.shape[0])
+        source[split.train] = np.arange(train.shape[0])
+        blocks.append(
+            xp.take(xp.concat([own, 0 * own[:, :1]], axis=1), backend.asarray(source), axis=1)
+        )
+    weights = xp.concat(blocks).T
+    return Smoother(lambda y: y @ weights, weights.shape[0] * weights.shape[1])
+
+
+def _factored(recipe: Recipe, X: Array, splits: Splits, backend: Backend) -> Smoother:
+    """For few columns: a fold's sums over its training rows are the totals less its other rows'."""
+    xp, mean, folds = backend.xp, backend.xp.mean(X, axis=0), []
+    centred = X - mean
+    for split in splits:
+        train = xp.take(X, backend.asarray(split.train), axis=0)
+        fit = _Fit(recipe, train, backend)
+        root = fit.root(fit.scaled(train)) * fit.scale[:, None]
+        folds.append(
+            (
+                root,
+                mean - fit.shift,
+                fit.share,
+                *map(backend.asarray, (split.untrained, split.test)),
+            )
+        )
 
     def predict(y: Array) -> Array:
-        fitted = reduce(matmul, factors, y) + share * total(y)
-        return (fitted - leverage * y) / (1 - leverage)
+        products, sums, predictions = y @ centred, total(y), []
+        for root, offset, share, untrained, test in folds:
+            others = xp.take(y, untrained, axis=1)
+            trained = sums - total(others)
+            own = products - others @ xp.take(centred, untrained, axis=0) + trained * offset
+            held_out = xp.take(centred, test, axis=0) + offset
+            predictions.append(own @ root @ root.T @ held_out.T + share * trained)
+        return xp.concat(predictions, axis=1)
 
-    return Smoother(predict, n * min(n, 2 * columns))
+    return Smoother(predict, X.shape[1] * (X.shape[0] + 2 * sum(len(x.test) for x in splits)))
+
+
+def _repeats(X: Array, splits: Splits, backend: Backend) -> Array | None:
+    """For each test row, the first of its fold that equals it. None if all differ."""
+    mix = backend.asarray(np.random.default_rng(0).normal(size=X.shape[1]))
+    prints = by_first_appearance(backend.to_host(backend.xp.sum(X * mix, axis=1)))
+    keys = np.concatenate(
+        [at * len(prints) + prints[split.test] for at, split in enumerate(splits)]
+    )
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return None if len(first) == len(keys) else backend.asarray(first[inverse])
 
 
 def smoother(recipe: Recipe, X: Array, splits: Splits, backend: Backend) -> Smoother:
-    xp, X = backend.xp, as_float(X)
-    n, columns = X.shape
+    (n, columns), tested = X.shape, sum(len(split.test) for split in splits)
     refits_scaler = recipe.scales or (recipe.centres and not recipe.intercept)
-    if (
-        not refits_scaler
-        and _leaves_one_out(splits, n)
-        and (closed := _closed_form(recipe, X, backend))
-    ):
+    one_out = len(splits) == n and all(
+        x.trains_on_rest and x.test.tolist() == [at] for at, x in enumerate(splits)
+    )
+    if one_out and not refits_scaler and (closed := _leave_one_out(recipe, X, backend)):
         return closed
-    tested = sum(len(test) for _, test in splits)
-    # With few columns, go through the coefficients, and never form rows × rows.
-    dense, spread, held_out = tested <= len(splits) * (columns + 1), [], []
-    for train, test in splits:
-        fold = _fit(recipe, xp.take(X, backend.asarray(train), axis=0), xp)
-        z = (xp.take(X, backend.asarray(test), axis=0) - fold.shift) * fold.scale
-        left = xp.concat([z, xp.ones_like(z[:, :1])], axis=1)
-        right = xp.concat(
-            [
-                fold.coefficients,
-                xp.full_like(fold.coefficients[:1, :], recipe.intercept / len(train)),
-            ]
-        )
-        right = left @ right if dense else right
-        # A column of zeros stands in for each row that the fold does not train on.
-        source = np.full(n, len(train))
-        source[train] = np.arange(len(train))
-        spread.append(
-            xp.take(xp.concat([right, 0 * right[:, :1]], axis=1), backend.asarray(source), axis=1)
-        )
-        held_out.append(None if dense else left.T)
-    weights, width = xp.concat(spread).T, columns + 1
-    if dense:
-        return Smoother(lambda y: y @ weights, n * tested)
-
-    def predict(y: Array) -> Array:
-        fitted = y @ weights
-        return xp.concat(
-            [fitted[:, at * width : (at + 1) * width] @ z for at, z in enumerate(held_out)], axis=1
-        )
-
-    return Smoother(predict, width * (n * len(splits) + tested))
+    few_rows = n - max(len(split.untrained) for split in splits) < 2 * columns
+    made = (_dense if few_rows or tested * n <= 2**18 else _factored)(recipe, X, splits, backend)
+    if (repeats := _repeats(X, splits, backend)) is None:
+        return made
+    # Equal rows must tie, however the matrix product was blocked.
+    return made._replace(predict=lambda y: backend.xp.take(made.predict(y), repeats, axis=1))

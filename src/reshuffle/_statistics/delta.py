@@ -1,7 +1,7 @@
 """The delta method for functions of means, with a numerical gradient."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -35,21 +35,35 @@ class Delta:
 
     def __init__(self, form: Form, epsilon: float, strata: Segments | None = None) -> None:
         self._form, n = form, form.terms[0].shape[-1]
-        self._centres = [average(term) for term in form.terms]
+        self._centres, self._within = [average(term) for term in form.terms], []
         if strata:
             sizes = strata.spread(strata.lengths)
             unbiased = (sizes / (sizes - 1) * ((n - 1) / n)) ** 0.5
-            deviations = [(term - strata.means(term)) * unbiased for term in form.terms]
-        else:
-            deviations = [x - centre for x, centre in zip(form.terms, self._centres, strict=True)]
-        self._spreads = [norm(x) / math.sqrt(n) for x in deviations]
-        for x, spread in zip(deviations, self._spreads, strict=True):
-            x /= nonzero_or_one(spread)
-        self._pairs = list(combinations_with_replacement(range(len(deviations)), 2))
-        products = [deviations[i] * deviations[j] for i, j in self._pairs]
-        # Without strata, the deviations' means follow from the terms' own.
-        self.terms = [*form.terms, *products, *(deviations if strata else ())]
+            self._within = [(term - strata.means(term)) * unbiased for term in form.terms]
+        self._spreads = [norm(x) / math.sqrt(n) for x in self._deviations(slice(None))]
+        self._pairs = list(combinations_with_replacement(range(len(form.terms)), 2))
+        self.term_count = len(form.terms) + len(self._pairs) + len(self._within)
         self._step, self._noise = 1e-4 / math.sqrt(n), 8 * adding_error(n, epsilon)
+
+    def _deviations(self, units: slice) -> Iterator[Array]:
+        if self._within:
+            return (x[..., units] for x in self._within)
+        return (
+            x[..., units] - mean for x, mean in zip(self._form.terms, self._centres, strict=True)
+        )
+
+    def terms(self, units: slice = slice(None)) -> list[Array]:
+        scaled = [
+            x / nonzero_or_one(spread)
+            for x, spread in zip(self._deviations(units), self._spreads, strict=True)
+        ]
+        products = [scaled[i] * scaled[j] for i, j in self._pairs]
+        # Without strata, the deviations' means follow from the terms' own.
+        return [
+            *(x[..., units] for x in self._form.terms),
+            *products,
+            *(scaled if self._within else ()),
+        ]
 
     def _slope(self, n: int, means: Sequence[Array], at: int) -> Array:
         up, down, spread = list(means), list(means), self._spreads[at]

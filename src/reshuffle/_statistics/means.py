@@ -35,6 +35,9 @@ from reshuffle._statistics.rounding import (
 )
 from reshuffle._statistics.signatures import positional_count
 
+# Past this many values, the terms for standard errors are made a stretch at a time.
+MOST_HELD_TERMS = 2**23
+
 
 def _without_each(term: Array) -> Array:
     """The sum of the others. Subtracting an outlier from the total would leave only noise."""
@@ -56,11 +59,27 @@ def _jackknife(form: Form, strata: Segments | None = None) -> Array:
 def _studentize(form: Form, scheme: Scheme) -> Studentized:
     n = form.terms[0].shape[-1]
     delta = Delta(form, scheme.source.epsilon(form.terms[0]), scheme.strata)
-    sums = sums_of(scheme.source, delta.terms)
+    source, (features, _) = scheme.source, form.terms[0].shape
+    if delta.term_count * features * n <= MOST_HELD_TERMS:
+        terms = delta.terms()
+        sums = sums_of(source, terms)
+        return Studentized(
+            delta(n, [average(term) for term in terms])[1],
+            lambda batch: delta(n, [x[:, 0, :] / n for x in sums.read(batch)]),
+            sums.cost,
+        )
+    xp, width = source.backend.xp, max(MOST_HELD_TERMS // (16 * delta.term_count * features), 1)
+
+    def of_counts(counts: Array) -> tuple[Array, Array]:
+        added = 0.0
+        for units in (slice(at, min(at + width, n)) for at in range(0, n, width)):
+            added = added + xp.stack(delta.terms(units)) @ as_float(counts[:, units]).T
+        return delta(n, [added[at, ...] / n for at in range(delta.term_count)])  # type: ignore[index]
+
     return Studentized(
-        delta(n, [average(term) for term in delta.terms])[1],
-        lambda batch: delta(n, [x[:, 0, :] / n for x in sums.read(batch)]),
-        sums.cost,
+        of_counts(source.backend.zeros((1, n), xp.int8) + 1)[1],
+        lambda batch: of_counts(source.counts(batch)),
+        Cost(4.0 * n + 8 * width, n * (1 + 0.1 * delta.term_count * features), 64, uses_blas=True),
     )
 
 
@@ -77,7 +96,7 @@ def _studentize_blocks(form: Form, source: Resampler, length: int) -> Studentize
             [xp.moveaxis(x, 1, 0) for x in blocks], lambda _, *means: form.combine(n, *means)
         )
         delta = Delta(of_blocks, EPSILON)
-        error = delta(count, [average(term) for term in delta.terms])[1]
+        error = delta(count, [average(term) for term in delta.terms()])[1]
         return form.combine(n, *(average(x)[..., 0] for x in taken)), error[..., 0].T
 
     return Studentized(

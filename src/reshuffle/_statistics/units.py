@@ -34,7 +34,8 @@ def of_means(
     assert isinstance(plan, Relabelling)
     form, sizes = statistic.form(*columns).over(clusters), plan.sizes[0].tolist()
     delta = Delta(form, source.epsilon(form.terms[0]))
-    sums = sums_of(source, delta.terms if studentized else form.terms, every_group=True)
+    terms = delta.terms()
+    sums = sums_of(source, terms if studentized else form.terms, every_group=True)
     n = array_like(form.terms[0], sizes, xp.float64)[:, None]
 
     def summaries(means: Sequence[Sequence[Array]], *, errors: bool) -> list[Array]:
@@ -60,9 +61,7 @@ def of_means(
         return formula(*summaries(means, errors=studentized))
 
     cuts = plan.cuts.tolist()
-    own = [
-        [average(x[:, cuts[at] : cuts[at + 1]]) for x in delta.terms] for at in range(len(sizes))
-    ]
+    own = [[average(x[:, cuts[at] : cuts[at + 1]]) for x in terms] for at in range(len(sizes))]
     values, errors = summaries(own, errors=True)
     observed = formula(values, errors if studentized else None)
     # The floor is for the numerical gradient.
@@ -72,8 +71,7 @@ def of_means(
     return Scorer(
         score=score,
         cost=sums.cost._replace(
-            nanoseconds=sums.cost.nanoseconds
-            + 20 * len(delta.terms) * len(sizes) * observed.shape[0]
+            nanoseconds=sums.cost.nanoseconds + 20 * len(terms) * len(sizes) * observed.shape[0]
         ),
         low=observed - tolerance,
         high=observed + tolerance,

@@ -398,9 +398,9 @@ def replacements(
 def counted_sums(
     key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, out: Array
 ) -> None:
-    """As `replacement_sums`, for more than two terms: count the draws once, then read in order."""
-    # No row is ever drawn 65,536 times: the chance is below 1 / 65,536!.
-    counts = np.empty(terms.shape[1], np.uint16)
+    """As `replacement_sums`, for many terms or rows: count the draws, then read in order."""
+    # No row is ever drawn 256 times: the chance is below one in 256 factorial.
+    counts = np.empty(terms.shape[1], np.uint8)
     for row in range(out.shape[1]):
         for at in range(len(counts)):
             counts[at] = 0
