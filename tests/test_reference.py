@@ -1,0 +1,25 @@
+"""The API reference says what the docstrings say."""
+
+import re
+import runpy
+from pathlib import Path
+
+from conftest import peer
+
+import reshuffle as rs
+
+ROOT = Path(__file__).parent.parent
+PAGE = (ROOT / "docs" / "api.md").read_text("utf-8")
+
+
+def test_the_reference_is_up_to_date():
+    peer("numpydoc.docscrape")
+    script = runpy.run_path(str(ROOT / "ci" / "reference.py"))
+    assert script["page"]() == PAGE, "Run `python ci/reference.py`."
+
+
+def test_every_public_name_has_a_heading_and_every_link_finds_one():
+    headings = re.findall(r"^#+ `?(.+?)`?$", PAGE, re.MULTILINE)
+    assert {*rs.__all__, "plot", "to_frame"} <= set(headings)
+    anchors = {heading.lower().replace(" ", "-") for heading in headings}
+    assert set(re.findall(r"\]\(#(.+?)\)", PAGE)) <= anchors
