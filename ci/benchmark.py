@@ -10,10 +10,13 @@ import subprocess
 import sys
 import time
 import warnings
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmark_jobs import CPU_JOBS
+import numpy as np
+import variations
+from benchmark_jobs import CPU_JOBS, normal
 from pages import write_section
 
 import reshuffle as rs
@@ -93,6 +96,60 @@ def startup():
     )
 
 
+def limits():
+    """The headline jobs beside the bare step that each can't do without."""
+    wide, signs, rows = normal(20_000, 100), normal(100, 1000), normal(10_000)
+    product = np.empty((20_000, 1000))
+    multiply = partial(np.matmul, wide, signs, out=product)
+
+    def shuffles(n):
+        return partial(rs.permutation_indices, n, 999), 10
+
+    cells = {
+        "max-t, 100 × 20,000": (
+            partial(rs.one_sample_test, wide.T, adjust="max-t", n_resamples=1000),
+            "the matrix product",
+            multiply,
+            1,
+        ),
+        "`regression_test`, t, 100 × 20,000": (
+            partial(
+                rs.regression_test,
+                wide.T,
+                normal(100),
+                normal(100, 3),
+                statistic="t",
+                adjust="max-t",
+                n_resamples=1000,
+            ),
+            "four such products",
+            multiply,
+            4,
+        ),
+        "`bootstrap`, mean, n = 10,000": (
+            partial(rs.bootstrap, rows),
+            "drawing the indices",
+            partial(rs.bootstrap_indices, 10_000, 101),
+            99,
+        ),
+        "`correlation_test`, Pearson, n = 1,000": (
+            partial(rs.correlation_test, rows[:1000], rows[-1000:], "pearson"),
+            "the shuffles",
+            *shuffles(1000),
+        ),
+        "`autocorrelation_test`, n = 2,500": (
+            partial(rs.autocorrelation_test, rows[:2500]),
+            "the shuffles",
+            *shuffles(2500),
+        ),
+    }
+    yield "| Job | Our time | Bare step | Its time | Share of ours |"
+    yield "|---|--:|---|--:|--:|"
+    for title, (call, step, bare, times) in cells.items():
+        ours, floor = seconds(call)[0], seconds(bare)[0] * times
+        yield f"| {title} | {shown(ours)} | {step} | {shown(floor)} | {floor / ours:.0%} |"
+
+
 def hardware(peers):
     names = (
         re.findall(r"model name\s*: (.*)", info.read_text())
@@ -116,11 +173,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the jobs whose titles match this pattern")
     parser.add_argument("--scales", type=float, nargs="*", default=[0.1, 10], help="other sizes")
-    parser.add_argument("--write", action="store_true", help="put the table in docs/speed.md")
+    parser.add_argument("--tables", nargs="+", choices=["table", "variations", "limits"])
+    parser.add_argument("--write", action="store_true", help="put the tables in docs/speed.md")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     jobs = [job for job in CPU_JOBS if re.search(args.only, job.title)]
-    write_section("speed.md", "table", report(jobs, args), args.write and not args.only)
+    tables = {
+        "table": report(jobs, args),
+        "variations": variations.rows(seconds, shown),
+        "limits": limits(),
+    }
+    for name in args.tables or (["table"] if args.only else tables):
+        write_section("speed.md", name, tables[name], args.write and not args.only)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """Measures how time and memory grow with rows, features and resamples. Run it by `ci/grow`."""
 
-from functools import partial
 import argparse
 import time
 import tracemalloc
 import warnings
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import numpy as np

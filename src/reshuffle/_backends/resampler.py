@@ -168,8 +168,12 @@ class Resampler:
             return self.indices(batch)
 
         def make() -> Array:
-            slots = self.draw_indices(batch).argsort(axis=1)
-            return self.backend.as_indices(self.backend.asarray(self.table("observed")[slots]))
+            indices, matches = (
+                self.draw_indices(batch),
+                self.drawer.empty((batch.rows, self.plan.n), np.int32),
+            )
+            matches[self.drawer.arange(0, batch.rows)[:, None], indices] = self.table("observed")
+            return self.backend.asarray(matches)
 
         return batch.once("destinations", make)
 

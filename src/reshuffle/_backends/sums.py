@@ -9,12 +9,12 @@ from reshuffle._arrays import Array, running_total, total, widened
 from reshuffle._backends.base import Cost
 from reshuffle._backends.cpu import CPU
 from reshuffle._backends.resampler import MOST_ADDED_FEATURES, Batch, Resampler
-from reshuffle._plans import Blocks, Relabelling, Replacement, Shuffles, SignFlips
+from reshuffle._plans import Blocks, Relabelling, Replacement, Shuffles, SignFlips, bounds_of
 
 # A tile's products, over all its terms and groups, run best at about this many columns.
 PRODUCT_COLUMNS = 1024
 # Past this, drawing values at random misses the cache, and counting draws in bytes does not.
-MOST_CACHED_ROWS = 2**19
+MOST_CACHED_ROWS = 2**17
 
 
 # Fixed (features, n) terms, each with its (features or 1, n) partners.
@@ -82,7 +82,9 @@ def _added(source: Resampler, terms: Sequence[Array], layout: tuple[int, int, in
     if isinstance(plan, Blocks):
         once = running_total(stacked, from_zero=True)
         stacked = drawer.xp.concat([once[:, :-1], once + once[:, -1:]], axis=-1)
-    counted = drawer is CPU and isinstance(plan, Replacement) and (columns > 2 or n > MOST_CACHED_ROWS)
+    counted = (
+        drawer is CPU and isinstance(plan, Replacement) and (columns > 2 or n > MOST_CACHED_ROWS)
+    )
     packed = drawer.xp.ascontiguousarray(stacked) if counted else drawer.pack(stacked)
 
     def add(batch: Batch) -> Array:
@@ -127,18 +129,31 @@ def _cut(sums: Array, products: Products) -> list[Array]:
     return [sums[:, start:stop, :] for start, stop in pairwise(cuts)]
 
 
-def _two_group_products(source: Resampler, plan: Relabelling, products: Products) -> Sums:
-    """A row meets one of its stratum's two values, so only the first group's sum is needed."""
-    xp, sizes = source.backend.xp, plan.sizes.sum(axis=1)
-    ends = [
-        source.backend.asarray(x.repeat(sizes)) for x in (plan.bounds[:-1], plan.bounds[1:] - 1)
-    ]
-    each = [(a, *(xp.take(b, x, axis=-1) for x in ends)) for a, b in _pairs(products)]
-    sums = sums_of(source, [a * (first - second) for a, first, second in each])
-    rests = xp.stack([total(a * second) for a, _, second in each], axis=1)
-    return Sums(
-        lambda batch: _cut(xp.concat(sums.read(batch), axis=1) + rests, products), sums.cost
+def _few_group_products(source: Resampler, plan: Relabelling, products: Products) -> Sums:
+    """A row meets one value for each group of its stratum, so the groups' sums are enough."""
+    backend, xp, pairs, others = (
+        source.backend,
+        source.backend.xp,
+        _pairs(products),
+        range(plan.groups - 1),
     )
+    # A row of each cell. An empty cell's is never used.
+    cells = bounds_of(plan.sizes.ravel())[:-1].clip(max=plan.n - 1).reshape(plan.sizes.shape)
+    *firsts, last = (backend.asarray(x.repeat(plan.sizes.sum(axis=1))) for x in cells.T)
+    terms = [
+        a * (xp.take(b, x, axis=-1) - xp.take(b, last, axis=-1)) for x in firsts for a, b in pairs
+    ]
+    rests = xp.stack([total(a * xp.take(b, last, axis=-1)) for a, b in pairs], axis=1)
+    sums = sums_of(source, terms)
+
+    def read(batch: Batch) -> list[Array]:
+        each, added = sums.read(batch), rests
+        for group in others:
+            own = each[group * len(pairs) : (group + 1) * len(pairs)]
+            added = added + xp.stack([x[:, group, :] for x in own], axis=1)
+        return _cut(added, products)
+
+    return Sums(read, sums.cost)
 
 
 def _multiplied_products(source: Resampler, products: Products) -> Sums:
@@ -199,8 +214,8 @@ def products_of(source: Resampler, products: Products) -> Sums:
     relabelled, they must be constant within each stratum's group.
     """
     (term, partners), plan = products[0], source.plan
-    if isinstance(plan, Relabelling) and plan.groups == 2:
-        return _two_group_products(source, plan, products)
+    if isinstance(plan, Relabelling) and plan.groups <= 3:
+        return _few_group_products(source, plan, products)
     if partners[0].shape[0] == 1 and source.multiplies(term):
         return _multiplied_products(source, products)
     if not isinstance(plan, SignFlips):

@@ -183,9 +183,9 @@ class _Run:
             )
         return Ready(scoring, resamples, draws.sampling == "all")
 
-    def joint_maxima(
+    def _together(
         self, pieces: Sequence[Piece], readies: Sequence[Ready], tail: Tail
-    ) -> tuple[Array, ...]:
+    ) -> list[Tallied]:
         """Max-t across pieces, which needs the same number of resamples of each."""
         resamples = max(ready.resamples for ready in readies)
         scorings = [
@@ -193,8 +193,25 @@ class _Run:
             for piece, ready in zip(pieces, readies, strict=True)
         ]
         together = Ready(joint(scorings, self.engine.backend.held_bytes), resamples, exact=False)
-        p = _tally(together, tail, self.options.adjust, self.engine, keep=False).by_maxima
-        return adjust.cut_like(p, [scoring.low for scoring in scorings])
+        tallied = _tally(together, tail, self.options.adjust, self.engine, keep=False)
+        each = (adjust.cut_like(x, [scoring.low for scoring in scorings]) for x in tallied[:4])
+        return [Tallied._make([*own, None]) for own in zip(*each, strict=True)]
+
+    def tally(
+        self, pieces: Sequence[Piece], readies: Sequence[Ready], tail: Tail, *, keep: bool
+    ) -> list[Tallied]:
+        by_maxima = self.options.adjust if self.options.adjust in adjust.BY_MAXIMA else None
+        together = self._together(pieces, readies, tail) if by_maxima and len(pieces) > 1 else None
+        if together and not keep and not any(ready.exact for ready in readies):
+            return together
+        self.engine.progress.begin(sum(ready.resamples for ready in readies))
+        own = [
+            _tally(x, tail, None if together else by_maxima, self.engine, keep=keep)
+            for x in readies
+        ]
+        return [
+            x._replace(by_maxima=y.by_maxima) for x, y in zip(own, together or own, strict=True)
+        ]
 
 
 def run_test(
@@ -240,18 +257,15 @@ def run_on(
         tail = tail_of(options.alternative, options.two_sided)
         if scorings[0].one_tail or (test.one_tail and options.alternative == "two-sided"):
             tail = "greater"
-        in_one_pass = method if method in adjust.BY_MAXIMA and len(pieces) == 1 else None
-        run.engine.progress.begin(sum(x.resamples for x in readies))
-        tallies = [_tally(ready, tail, in_one_pass, run.engine, keep=keep) for ready in readies]
-        p, low, high, adjusted, scores = zip(*tallies, strict=True)
+        p, low, high, adjusted, scores = zip(
+            *run.tally(pieces, readies, tail, keep=keep), strict=True
+        )
         if method:
             varies = [scoring.varies for scoring in scorings]
             if not exact:
                 adjust.warn_if_out_of_reach(method, varies, resamples, 2 if tail == "double" else 1)
             if method not in adjust.BY_MAXIMA:
                 adjusted = adjust.across_pieces(method, p, varies, backend)
-            elif not in_one_pass:
-                adjusted = run.joint_maxima(pieces, readies, tail)
             adjusted = tuple(map(backend.xp.maximum, adjusted, p))
         null_value = scorings[0].null_value
         if len(pieces) > 1 or not isinstance(null_value, float):

@@ -2,7 +2,16 @@
 
 from collections.abc import Sequence
 
-from reshuffle._arrays import Array, array_like, as_float, average, largest, pick, running_total
+from reshuffle._arrays import (
+    Array,
+    array_like,
+    as_float,
+    average,
+    largest,
+    pick,
+    running_total,
+    total,
+)
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
 from reshuffle._backends.sums import sums_of
@@ -98,24 +107,35 @@ def of_quantiles(
     shifted = subtract(values, strata.firsts(values))
     ordered = pick(shifted, order)
 
-    def quantiles(members: Array) -> tuple[Array, Array]:
-        sizes = strata.sums(as_float(members))
-        before = running_total(sizes) - sizes
+    def quantiles(members: Array, sizes: Array) -> Array:
         # An empty group has no weight, so any place in range will do for it.
-        places = xp.where(sizes > 0, before + (sizes - 1) * q, 0.0)
-        return quantiles_of_counts(ordered, order, members, places.T, backend), sizes.T
+        places = xp.where(sizes > 0, running_total(sizes) - sizes + (sizes - 1) * q, 0.0)
+        return quantiles_of_counts(ordered, order, members, places.T, backend)
 
-    def difference(members: Array) -> Array:
-        (x, n1), (y, n2) = quantiles(members), quantiles(1 - members)
-        weights = n1 * n2 / (n1 + n2)
-        return xp.sum((x - y) * (weights / xp.sum(weights, axis=0))[:, None, :], axis=0)
+    def difference(members: Array, n1: Array) -> Array:
+        n2 = strata.lengths - n1
+        weights = n1 * n2 / total(n1 * n2 / strata.lengths) / strata.lengths
+        return xp.sum(
+            (quantiles(members, n1) - quantiles(1 - members, n2)) * weights.T[:, None, :], axis=0
+        )
 
-    observed, relative = difference(backend.as_indices(first)), resolution(values)
+    sizes = strata.sums(as_float(first))
+    of_clusters = clusters and Segments(backend, strata.codes[clusters.order[clusters.bounds[:-1]]])
+
+    def score(batch: Batch) -> Array:
+        members = Scheme(source, clusters).row_counts(batch)
+        if clusters and of_clusters:
+            return difference(
+                members, of_clusters.sums(as_float(source.counts(batch)) * clusters.lengths)
+            )
+        return difference(members, sizes)
+
+    observed, relative = difference(backend.as_indices(first), sizes), resolution(values)
     offset = relative * largest(xp.abs(as_float(strata.firsts(values))))
     tolerance = quantile_error(xp.sort(shifted, axis=-1), q, relative, offset)
     cost = backend.walk_cost(2 * order.shape[0], order.shape[1])
     return Scorer(
-        score=lambda batch: difference(Scheme(source, clusters).row_counts(batch)),
+        score=score,
         cost=cost._replace(bytes=cost.bytes + 80 * strata.count * order.shape[0]),
         low=observed - tolerance,
         high=observed + tolerance,

@@ -14,6 +14,9 @@ from reshuffle._backends.base import Cost, KernelBackend
 def _kernels() -> dict[str, Callable[..., None]]:
     from reshuffle._backends.cpu import draws, lagged, masks, ordered, tally
 
+    # Freeing one large block teaches glibc to reuse memory of that size. Otherwise it returns
+    # each batch's arrays to the system, and faulting them in again can triple a call's time.
+    np.empty(30 * 2**20, np.uint8)
     return vars(draws) | vars(lagged) | vars(masks) | vars(ordered) | vars(tally)
 
 
