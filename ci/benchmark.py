@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import time
+import timeit
 import warnings
 from functools import partial
 from importlib.metadata import version
@@ -46,8 +47,11 @@ def shown(duration):
 def race(match, wait=lambda: None, budget=0.6):
     """Our time, and the best of the peer's settings. Raises if the answers differ."""
     ours, answer = seconds(match.ours, budget, wait)
+    settings = match.peers
+    if len(settings) > 2:  # These are batch sizes, which need no warming up to compare.
+        settings = [min(settings, key=lambda call: timeit.timeit(call, number=1))]
     peer, peers_answer = min(
-        (seconds(call, budget / 2, wait) for call in match.peers), key=lambda x: x[0]
+        (seconds(call, budget / 2, wait) for call in settings), key=lambda x: x[0]
     )
     match.check(answer, peers_answer)
     return ours, peer

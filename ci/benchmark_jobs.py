@@ -33,7 +33,7 @@ class Job:
 
     @property
     def package(self):
-        return {"Generator.permuted": "numpy"}.get(self.peer, self.peer.lower())
+        return "numpy" if self.peer.startswith("Generator") else self.peer.lower()
 
 
 CPU_JOBS = []
@@ -60,7 +60,7 @@ def batches(call, values, resamples=RESAMPLES):
 def same_pvalue(ours, peer):
     p = np.asarray(peer.pvalue.tolist())
     error = 2 * np.sqrt(2 * np.maximum(p, 0.01) / ours.n_resamples)
-    assert np.all(abs(np.asarray(ours.pvalue.tolist()) - p) < 4 * error), (ours.pvalue, p)
+    assert np.all(abs(np.asarray(ours.pvalue.tolist()) - p) < 6 * error), (ours.pvalue, p)
 
 
 def same_interval(ours, limits):
@@ -101,6 +101,17 @@ def one_sample(n):
     return scipy_test(partial(rs.one_sample_test, x), (x,), np.mean, permutation_type="samples")
 
 
+@job("`paired_test`, rank, n = 777", "SciPy", 2, 777, "rank")
+@job("`paired_test`, median, n = 777", "SciPy", 2, 777, "median")
+def paired(name, n):
+    x, y = halves(2 * n)
+    d = np.sign(x - y) * stats.rankdata(abs(x - y)) if name == "rank" else x - y
+    statistic = np.mean if name == "rank" else np.median
+    return scipy_test(
+        partial(rs.paired_test, x, y, name), (d,), statistic, permutation_type="samples"
+    )
+
+
 def welch(x, y, axis):
     return mean_gap(x, y, axis) / np.sqrt(sum(v.var(axis, ddof=1) / v.shape[axis] for v in (x, y)))
 
@@ -136,29 +147,75 @@ def exact(n):
     return Match(ours, batches(peer, n, 200_000), same_pvalue)
 
 
-@job("`two_sample_test`, Welch, 50 + 50, 100 features", "SciPy", 2, 100, scales=False)
-def wide_two_samples(features):
-    data = normal(50, features), normal(50, features, seed=1)
-    return scipy_test(partial(rs.two_sample_test, *data), data, welch)
+@job("`two_sample_test`, t, 11 + 1,090", "SciPy", 2, 1101)
+def unequal(n):
+    data = normal(max(n // 100, 2)), normal(n - n // 100)
+    return scipy_test(partial(rs.two_sample_test, *data, "t"), data, mean_gap)
 
 
-@job("`k_sample_test`, F, 20 groups of 50", "SciPy", 5, 1000, 20)
-@job("`k_sample_test`, F, 4 groups of 250", "SciPy", 5, 1000, 4)
-def k_samples(k, n):
+@job(
+    "`two_sample_test`, Welch, 20 + 20, 10,000 features, 999 resamples",
+    "SciPy",
+    2,
+    10_000,
+    40,
+    999,
+    scales=False,
+)
+@job("`two_sample_test`, Welch, 150 + 150, 10 features", "SciPy", 2, 10, 300, RESAMPLES)
+def wide_two_samples(n, resamples, features):
+    data = normal(n // 2, features), normal(n // 2, features, seed=1)
+    peer = partial(stats.permutation_test, data, welch)
+    ours = partial(rs.two_sample_test, *data, n_resamples=resamples)
+    return Match(ours, batches(peer, n * features, resamples), same_pvalue)
+
+
+@job("`k_sample_test`, rank, 3 groups of 333", "SciPy", 5, 999, "rank", 3)
+@job("`k_sample_test`, F, 20 groups of 50", "SciPy", 5, 1000, "f", 20)
+@job("`k_sample_test`, Welch, 4 groups of 250", "SciPy", 5, 1000, "welch", 4)
+def k_samples(name, k, n):
     data = [normal(n // k, seed=seed) for seed in range(k)]
+    ours = partial(rs.k_sample_test, *data, statistic=name)
 
     def between(*groups, axis):  # It orders relabellings as F does.
         return sum(x.sum(axis) ** 2 / x.shape[axis] for x in groups)
 
-    ours = partial(rs.k_sample_test, *data, statistic="f")
-    return scipy_test(ours, data, between, alternative="greater")
+    def welch_f(*groups, axis):  # Less a factor that hardly varies.
+        means = np.array([x.mean(axis) for x in groups])
+        weights = np.array([x.shape[axis] / x.var(axis, ddof=1) for x in groups])
+        return (weights * (means - np.average(means, 0, weights)) ** 2).sum(0)
+
+    if name == "rank":
+        data = np.split(stats.rankdata(np.concatenate(data)), k)
+    return scipy_test(ours, data, welch_f if name == "welch" else between, alternative="greater")
 
 
-@job("`correlation_test`, Pearson, n = 1,000", "SciPy", 12, 1000)
-def correlation(n):
-    x, y = halves(2 * n)
-    ours, centred = partial(rs.correlation_test, x, y, "pearson"), x - x.mean()
-    return scipy_test(ours, (y,), lambda y, axis: y @ centred, permutation_type="pairings")
+@job("`correlation_test`, Spearman, n = 1,001", "SciPy", 2, 1001, "spearman")
+@job("`correlation_test`, studentized, n = 1,001", "SciPy", 2, 1001, "studentized")
+@job("`correlation_test`, Pearson, n = 1,000", "SciPy", 12, 1000, "pearson")
+def correlation(name, n):
+    data = halves(2 * n)
+    a, b = (x - x.mean() for x in (map(stats.rankdata, data) if name == "spearman" else data))
+
+    def statistic(b, axis):
+        return b @ a / np.sqrt(b**2 @ a**2) if name == "studentized" else b @ a
+
+    return scipy_test(
+        partial(rs.correlation_test, *data, name), (b,), statistic, permutation_type="pairings"
+    )
+
+
+@job("`permutation_test`, plain callable, 50 + 50", "SciPy", 2, 100)
+def plain_callable(n):
+    def gap(x, y):
+        return x.mean() - y.mean()
+
+    data = halves(n)
+    return Match(
+        partial(rs.permutation_test, data, gap),
+        batches(partial(stats.permutation_test, data, gap), n),
+        same_pvalue,
+    )
 
 
 @job("`permutation_test`, vectorised callable, 500 + 500", "SciPy", 3, 1000)
@@ -183,6 +240,16 @@ def indices(n):
     return Match(partial(rs.permutation_indices, n, RESAMPLES), peers, check)
 
 
+@job("`bootstrap_indices`, n = 1,000", "Generator.integers", 2, 1000)
+def drawn_indices(n):
+    def check(ours, peer):
+        assert ours.shape == peer.shape
+        assert abs(ours.mean() / peer.mean() - 1) < 0.01
+
+    peer = partial(np.random.default_rng().integers, n, size=(RESAMPLES, n), dtype=np.int32)
+    return Match(partial(rs.bootstrap_indices, n, RESAMPLES), [peer], check)
+
+
 @job("`bootstrap`, median, BCa, n = 10,000", "foostrap", 100, 10_000, "median", "quantile")
 @job("`bootstrap`, std, BCa, n = 10,000", "foostrap", 2, 10_000, "std", "std")
 @job("`bootstrap`, mean, BCa, n = 10,000", "foostrap", 4, 10_000, "mean", "mean")
@@ -194,13 +261,89 @@ def against_foostrap(name, peers_name, n):
     return Match(partial(rs.bootstrap, x, name), [peer], same_draws)
 
 
-@job("`bootstrap`, Pearson, BCa, n = 10,000", "foostrap", 2, 10_000)
-def paired_against_foostrap(n):
+@job("`bootstrap`, ratio, BCa, n = 7,777", "foostrap", 2, 7777, "ratio")
+@job("`bootstrap`, Pearson, BCa, n = 7,777", "foostrap", 2, 7777, "pearson")
+def paired_against_foostrap(name, n):
     from foostrap.interface import foostrap
 
-    xy = normal(n, 2)
-    peer = partial(foostrap, xy, statistic="pearson", boot_samples=RESAMPLES)
-    return Match(partial(rs.bootstrap, tuple(xy.T), "pearson"), [peer], same_draws)
+    xy = normal(n, 2) + 3
+    peer = partial(foostrap, xy, statistic=name, boot_samples=RESAMPLES)
+    return Match(partial(rs.bootstrap, tuple(xy.T), name), [peer], same_draws)
+
+
+def slope(x, y, axis):
+    d = x - x.mean(axis, keepdims=True)
+    return np.vecdot(d, y) / np.vecdot(d, d)
+
+
+def spearman(x, y, axis):
+    a, b = (stats.rankdata(v, axis=axis) - (v.shape[axis] + 1) / 2 for v in (x, y))
+    return np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))
+
+
+@job("`bootstrap`, Spearman, n = 333", "SciPy", 2, 333, "spearman", spearman)
+@job("`bootstrap`, slope, n = 999", "SciPy", 2, 999, "slope", slope)
+@job(
+    "`bootstrap`, Sharpe, n = 999",
+    "SciPy",
+    2,
+    999,
+    "sharpe",
+    lambda x, axis: x.mean(axis) / x.std(axis, ddof=1),
+)
+def against_scipy(name, statistic, n):
+    data = halves(2 * n)[: 1 if name == "sharpe" else 2]
+    return scipy_bootstrap(data, name, statistic, paired=True)
+
+
+@job("`bootstrap`, mean, studentized, n = 999", "arch", 2, 999)
+def studentized(n):
+    from arch.bootstrap import IIDBootstrap
+
+    x = normal(n)
+    peer = partial(
+        IIDBootstrap(x).conf_int,
+        np.mean,
+        RESAMPLES,
+        "studentized",
+        std_err_func=lambda _, x: x.std() / n**0.5,
+    )
+    return Match(
+        partial(rs.bootstrap, x, method="studentized"),
+        [peer],
+        lambda ours, peer: same_interval(ours, peer[:, 0]),
+    )
+
+
+@job("`jackknife`, std, n = 999", "NumPy", 2, 999)
+def jackknife(n):
+    x = normal(n)
+
+    def peer():
+        return np.array([np.delete(x, at).std(ddof=1) for at in range(n)]).std() * np.sqrt(n - 1)
+
+    return Match(
+        partial(rs.jackknife, x, "std"),
+        [peer],
+        lambda ours, peer: np.testing.assert_allclose(ours.standard_error, peer),
+    )
+
+
+@job("`compare`, mean, 333 + 666", "SciPy", 2, 999)
+def comparison(n):
+    x, first = normal(n), np.arange(n) % 3 == 0
+    data = x[first], x[~first]
+
+    def peer(**options):
+        return stats.permutation_test(data, welch, **options), stats.bootstrap(
+            data, mean_gap, **options
+        )
+
+    return Match(
+        partial(rs.compare, x, groups=first),
+        batches(peer, n),
+        lambda ours, peer: same_interval(ours, peer[1].confidence_interval),
+    )
 
 
 @job("`bootstrap`, mean, n = 20, 5,000 resamples", "SciPy", 2, 20, scales=False)

@@ -173,9 +173,9 @@ class Backend(ABC):
         return self.over_root(parts[:, -1, :], left * scale, noise)
 
     def segment_sums(self, x: Array, segments: Any) -> Array:
-        xp = self.xp
-        reached = running_total(xp.take(x, self.asarray(segments.order), axis=-1), from_zero=True)
-        ends = xp.take(reached, self.asarray(segments.bounds), axis=-1)
+        xp, (order, bounds) = self.xp, segments.on_device
+        reached = running_total(xp.take(x, order, axis=-1), from_zero=True)
+        ends = xp.take(reached, bounds, axis=-1)
         return ends[:, 1:] - ends[:, :-1]
 
     def lagged_cost(self, features: int, n: int, lags: int) -> Cost:

@@ -27,6 +27,10 @@ class Segments:
         return bounds_of(self.sizes)
 
     @cached_property
+    def on_device(self) -> tuple[Array, Array]:
+        return self.backend.asarray(self.order), self.backend.asarray(self.bounds)
+
+    @cached_property
     def _first_rows(self) -> Array:
         return self.backend.asarray(self.order[self.bounds[self.codes]])
 
