@@ -92,7 +92,7 @@ def test_a_ratio_permutes_its_studentized_difference():
 @pytest.mark.parametrize("alternative", ["two-sided", "greater"])
 @pytest.mark.parametrize("method", ["BCa", "percentile", "basic", "normal", "studentized"])
 def test_a_quantiles_pvalue_is_where_its_interval_lets_go_of_zero(method, alternative, place):
-    x = place.put(np.random.default_rng(3).normal(size=200) + 0.1 * (np.arange(200) % 2))
+    x = place.put(np.random.default_rng(3).normal(size=200) - 0.05 * (np.arange(200) % 2))
     options = {"groups": np.arange(200) % 2, "method": method, "alternative": alternative, **SEEDED}
     p = float(rs.compare(x, rs.quantile(0.6), **options).pvalue)
     for scale, holds_zero in ((0.99, True), (1.01, False)):

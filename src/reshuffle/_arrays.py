@@ -33,6 +33,12 @@ def total(x: Array) -> Array:
     return namespace(x).sum(x, axis=-1, keepdims=True)
 
 
+def count(flags: Array) -> Array:
+    if type(flags) is np.ndarray:
+        return total(flags)
+    return namespace(flags).count_nonzero(flags, axis=-1, keepdims=True)
+
+
 def average(x: Array) -> Array:
     return total(x) / x.shape[-1]
 
@@ -61,8 +67,13 @@ def norm(x: Array) -> Array:
 
 
 def running_total(x: Array, *, from_zero: bool = False) -> Array:
-    # NumPy 2.0 has cumulative_sum only through the wrappers.
-    return array_namespace(x).cumulative_sum(x, axis=-1, include_initial=from_zero)
+    if type(x) is not np.ndarray:
+        return namespace(x).cumulative_sum(x, axis=-1, include_initial=from_zero)
+    # NumPy 2.0 has no cumulative_sum, and later versions copy the result to put the zero first.
+    totals = np.empty((*x.shape[:-1], x.shape[-1] + from_zero), np.promote_types(x.dtype, np.int64))
+    totals[..., :from_zero] = 0
+    np.add.accumulate(x, -1, totals.dtype, totals[..., from_zero:])
+    return totals
 
 
 def running_maximum(x: Array) -> Array:
@@ -82,6 +93,8 @@ def signed(x: Array, sign: int) -> Array:
 def pick(x: Array, positions: Array) -> Array:
     """x[f, positions[..., f, :]] for each row f of a matrix."""
     xp = namespace(x)
+    if xp is np and len(x) == 1:
+        return x[0].take(positions)
     if x.shape[0] > 1:
         starts = xp.arange(x.shape[0], dtype=xp.int64, device=device(x)) * x.shape[1]
         positions = positions + starts[:, None]

@@ -38,12 +38,15 @@ class _Places:
         tied = xp.any(ends[0] != ends[1])
         self._ends = backend.as_indices(xp.stack(ends if tied else ends[:1]))
 
-    def below(self, counts: Array) -> Array:
-        """For each case, the share of the counted rivals below it. Ties count half."""
-        backend = self._backend
+    def below(self, counts: Array) -> tuple[Array, Array]:
+        """For each case, the counted rivals below it, with ties as half; and all those counted."""
+        backend, sides = self._backend, self._ends.shape[0]
         reached = running_total(backend.take(counts, self._order)[:, 0, :], from_zero=True)
-        ends = backend.xp.sum(backend.take(reached, self._ends), axis=1)
-        return as_float(ends) / as_float(reached[:, -1:] * self._ends.shape[0])
+        ends = backend.take(reached, self._ends)
+        # With ties, both are doubled, to stay whole.
+        return ends[:, 0, :] + ends[:, 1, :] if sides == 2 else ends[:, 0, :], reached[
+            :, -1:
+        ] * sides
 
 
 class _Feature:
@@ -52,21 +55,27 @@ class _Feature:
     def __init__(self, positive: Array, models: Sequence[Array], backend: Backend) -> None:
         xp, self._backend = backend.xp, backend
         self._rows = rows = xp.nonzero(positive)[0], xp.nonzero(~positive)[0]
+        self._indices = [backend.as_indices(x[None, :]) for x in rows]
         models = [xp.astype(x, xp.uint8) if x.dtype == xp.bool else x for x in models]
         self._places = [
             [_Places(x, *sides, backend) for x in models] for sides in (rows, rows[::-1])
         ]
 
+    def _own(self, counts: Array, side: int) -> Array:
+        return self._backend.take(counts, self._indices[side])[:, 0, :]
+
     def _placements(self, counts: Array, side: int) -> tuple[Array, Array]:
         """One class's counts, and DeLong's placement values, whose mean is the statistic."""
-        backend = self._backend
-        shares = (places.below(counts) for places in self._places[side])
-        weights = backend.take(counts, backend.as_indices(self._rows[side][None, :]))[:, 0, :]
-        return as_float(weights), reduce(sub, (1 - x if side else x for x in shares))
+        each = (places.below(counts) for places in self._places[side])
+        shares = (as_float(below) / as_float(rivals) for below, rivals in each)
+        return as_float(self._own(counts, side)), reduce(
+            sub, (1 - x if side else x for x in shares)
+        )
 
     def value(self, counts: Array) -> Array:
-        weights, placements = self._placements(counts, 0)
-        return (total(weights * placements) / total(weights)).T
+        own, each = self._own(counts, 0), (places.below(counts) for places in self._places[0])
+        wins = (as_float(total(own * below)) / as_float(rivals) for below, rivals in each)
+        return (reduce(sub, wins) / as_float(total(own))).T
 
     def error(self, counts: Array) -> Array:
         variance = 0.0

@@ -9,6 +9,7 @@ from reshuffle._arrays import (
     Array,
     as_float,
     average,
+    count,
     largest,
     namespace,
     nonzero_or_one,
@@ -172,11 +173,10 @@ def typical_deviation(values: Array, noise: Array | float = 0.0) -> tuple[Array,
     """
     xp = namespace(values)
     finite = xp.isfinite(values)
-    count = xp.count_nonzero(finite, axis=-1, keepdims=True)
-    centre = pick(xp.sort(xp.where(finite, values, xp.inf), axis=-1), count // 2)
+    centre = pick(xp.sort(xp.where(finite, values, xp.inf), axis=-1), count(finite) // 2)
     distances = xp.sort(xp.where(finite, xp.abs(values - centre), 0.0), axis=-1)
-    apart = xp.count_nonzero(distances > noise, axis=-1, keepdims=True)
-    apart = xp.where(apart > 0, apart, xp.count_nonzero(distances, axis=-1, keepdims=True))
+    apart = count(distances > noise)
+    apart = xp.where(apart > 0, apart, count(distances > 0))
     return centre, pick(distances, values.shape[-1] - 1 - apart // 2)
 
 

@@ -26,6 +26,8 @@ ZERO, ONE, ALL_ONES = u64(0), u64(1), u64(2**64 - 1)
 # Added to a counter for the word that replaces a rejected one.
 RETRY = u64(2**40)
 MOST_ROWS_FOR_FOUR_DRAWS = 2**15
+# Words are made a run at a time into a scratch array, in a loop that vectorises.
+RUN = u64(128)
 
 
 @helper
@@ -34,6 +36,12 @@ def word(stream: Word, counter: Word) -> Word:
     z = (z ^ (z >> u64(30))) * u64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> u64(27))) * u64(0x94D049BB133111EB)
     return z ^ (z >> u64(31))
+
+
+@helper
+def make_words(stream: Word, first: Word, count: Word, words: Array) -> None:
+    for at in range(count):
+        words[at] = word(stream, first + at)
 
 
 @helper
@@ -216,18 +224,23 @@ def four_digits(w: Word, a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word
 
 
 @helper
-def swap_shuffle(stream: Word, low: Word, order: Array) -> None:
+def swap_shuffle(stream: Word, low: Word, order: Array, words: Array) -> None:
     n = u64(len(order))
-    for counter in range(n >> u64(2)):
-        i = counter << u64(2)
-        a, b, c, d = i + ONE, i + u64(2), i + u64(3), i + u64(4)
-        j, k, m, p, rest = four_digits(word(stream, counter), a, b, c, d)
-        if rest < (n * n) * (n * n):  # Only then can `fair_word` reject it.
-            j, k, m, p, rest = four_digits(fair_word(stream, counter, a * b * c * d), a, b, c, d)
-        insert(order, low, i, j)
-        insert(order, low, a, k)
-        insert(order, low, b, m)
-        insert(order, low, c, p)
+    for first in range(ZERO, n >> u64(2), RUN):
+        count = min(RUN, (n >> u64(2)) - first)
+        make_words(stream, first, count, words)
+        for at in range(count):
+            i = (first + at) << u64(2)
+            a, b, c, d = i + ONE, i + u64(2), i + u64(3), i + u64(4)
+            j, k, m, p, rest = four_digits(words[at], a, b, c, d)
+            if rest < (n * n) * (n * n):  # Only then can `fair_word` reject it.
+                j, k, m, p, _ = four_digits(
+                    fair_word(stream, first + at, a * b * c * d), a, b, c, d
+                )
+            insert(order, low, i, j)
+            insert(order, low, a, k)
+            insert(order, low, b, m)
+            insert(order, low, c, p)
     if n & u64(3):
         i = n & ~u64(3)
         w = fair_word(stream, n >> u64(2), (i + ONE) * (i + u64(2)) * (i + u64(3)) * (i + u64(4)))
@@ -285,19 +298,20 @@ def keyed_shuffle(stream: Word, low: Word, n: Word, order: Array) -> None:
 
 
 @helper
-def shuffle_row(stream: Word, bounds: Array, order: Array) -> None:
+def shuffle_row(stream: Word, bounds: Array, order: Array, words: Array) -> None:
     for stratum in range(len(bounds) - 1):
         low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
         if n <= LONGEST_SWAPPED:
-            swap_shuffle(word(stream, stratum), low, order[low : low + n])
+            swap_shuffle(word(stream, stratum), low, order[low : low + n], words)
         else:
             keyed_shuffle(word(stream, stratum), low, n, order)
 
 
 @kernel
 def shuffles(key: Word, start: int, bounds: Array, out: Array) -> None:
+    words = np.empty(RUN, np.uint64)
     for row in range(len(out)):
-        shuffle_row(word(key, start + row), bounds, out[row])
+        shuffle_row(word(key, start + row), bounds, out[row], words)
 
 
 @kernel
@@ -312,29 +326,51 @@ def ranked_shuffles(ranks: Array, bounds: Array, out: Array) -> None:
 
 
 @helper
-def four_draws(stream: Word, step: Word, n: Word) -> tuple[Word, Word, Word, Word]:
+def make_steps(stream: Word, first: Word, end: Word, bound: Word, words: Array) -> Word:
+    """Make the words for a run of steps from `first`, each of four draws. Returns how many."""
+    count, shift = min(RUN >> ONE, end - first), u64(bound > MOST_ROWS_FOR_FOUR_DRAWS)
+    make_words(stream, first << shift, count << shift, words)
+    return count
+
+
+@helper
+def four_draws(
+    stream: Word, first: Word, at: Word, n: Word, words: Array
+) -> tuple[Word, Word, Word, Word]:
     square = n * n
     if n <= MOST_ROWS_FOR_FOUR_DRAWS:
-        w = fair_word(stream, step, square * square)
-        v = w * square
-    else:
-        w = fair_word(stream, step << ONE, square)
-        v = fair_word(stream, (step << ONE) + ONE, square)
+        a, b, c, d, rest = four_digits(words[at], n, n, n, n)
+        if rest < square * square:
+            a, b, c, d, _ = four_digits(fair_word(stream, first + at, square * square), n, n, n, n)
+        return a, b, c, d
+    w, v = words[at << ONE], words[(at << ONE) + ONE]
+    if w * square < square or v * square < square:
+        w = fair_word(stream, (first + at) << ONE, square)
+        v = fair_word(stream, ((first + at) << ONE) + ONE, square)
     return high_product(w, n), high_product(w * n, n), high_product(v, n), high_product(v * n, n)
 
 
 @helper
-def four_rows(stream: Word, step: Word, n: Word, omitted: Word) -> tuple[Word, Word, Word, Word]:
-    """Draws 4·step to 4·step + 3 from n rows. If none is omitted, `omitted` is n."""
+def four_rows(
+    stream: Word, first: Word, at: Word, n: Word, omitted: Word, words: Array
+) -> tuple[Word, Word, Word, Word]:
+    """Step `at` of a run, from n rows. If none is omitted, `omitted` is n."""
     if omitted == n:
-        return four_draws(stream, step, n)
-    a, b, c, d = four_draws(stream, step, n - ONE)
+        return four_draws(stream, first, at, n, words)
+    a, b, c, d = four_draws(stream, first, at, n - ONE, words)
     return (
         a + u64(a >= omitted),
         b + u64(b >= omitted),
         c + u64(c >= omitted),
         d + u64(d >= omitted),
     )
+
+
+@helper
+def last_rows(stream: Word, n: Word, omitted: Word, words: Array) -> tuple[Word, Word, Word, Word]:
+    """The step that holds the last n % 4 draws."""
+    make_steps(stream, n >> u64(2), (n >> u64(2)) + ONE, n - u64(omitted < n), words)
+    return four_rows(stream, n >> u64(2), ZERO, n, omitted, words)
 
 
 @helper
@@ -353,33 +389,34 @@ def record(out: Array, counted: bool, slot: Word, drawn: Word) -> None:
 
 @helper
 def record_draws(
-    stream: Word, low: Word, n: Word, omitted: Word, counted: bool, out: Array
+    stream: Word, low: Word, n: Word, omitted: Word, counted: bool, out: Array, words: Array
 ) -> None:
-    for step in range(n >> u64(2)):
-        i, j, k, m = four_rows(stream, step, n, omitted)
-        slot = low + (step << u64(2))
-        record(out, counted, slot, low + i)
-        record(out, counted, slot + ONE, low + j)
-        record(out, counted, slot + u64(2), low + k)
-        record(out, counted, slot + u64(3), low + m)
+    for first in range(ZERO, n >> u64(2), RUN >> ONE):
+        for step in range(make_steps(stream, first, n >> u64(2), n - u64(omitted < n), words)):
+            i, j, k, m = four_rows(stream, first, step, n, omitted, words)
+            slot = low + ((first + step) << u64(2))
+            record(out, counted, slot, low + i)
+            record(out, counted, slot + ONE, low + j)
+            record(out, counted, slot + u64(2), low + k)
+            record(out, counted, slot + u64(3), low + m)
     if n & u64(3):
-        rest = four_rows(stream, n >> u64(2), n, omitted)
+        rest = last_rows(stream, n, omitted, words)
         for at in range(n & u64(3)):
             record(out, counted, low + (n & ~u64(3)) + at, low + rest[at])
 
 
 @helper
 def record_resample(
-    resample: Word, bounds: Array, omit_one: bool, counted: bool, out: Array
+    resample: Word, bounds: Array, omit_one: bool, counted: bool, out: Array, words: Array
 ) -> None:
     for stratum in range(len(bounds) - 1):
         stream = word(resample, stratum)
         low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
         # The usual case gets a copy of the loop with no branches left in it.
         if not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS and low == ZERO:
-            record_draws(stream, ZERO, n, n, counted, out)
+            record_draws(stream, ZERO, n, n, counted, out, words)
         else:
-            record_draws(stream, low, n, omitted_row(stream, n, omit_one), counted, out)
+            record_draws(stream, low, n, omitted_row(stream, n, omit_one), counted, out, words)
 
 
 @kernel
@@ -387,11 +424,12 @@ def replacements(
     key: Word, start: int, bounds: Array, omit_one: bool, counted: bool, out: Array
 ) -> None:
     """The rows drawn or, if `counted` into zeros, how often each was drawn."""
+    words = np.empty(RUN, np.uint64)
     for row in range(len(out)):
         if counted:
-            record_resample(word(key, start + row), bounds, omit_one, True, out[row])
+            record_resample(word(key, start + row), bounds, omit_one, True, out[row], words)
         else:
-            record_resample(word(key, start + row), bounds, omit_one, False, out[row])
+            record_resample(word(key, start + row), bounds, omit_one, False, out[row], words)
 
 
 @reordering_kernel
@@ -400,11 +438,11 @@ def counted_sums(
 ) -> None:
     """As `replacement_sums`, for many terms or rows: count the draws, then read in order."""
     # No row is ever drawn 256 times: the chance is below one in 256 factorial.
-    counts = np.empty(terms.shape[1], np.uint8)
+    counts, words = np.empty(terms.shape[1], np.uint8), np.empty(RUN, np.uint64)
     for row in range(out.shape[1]):
         for at in range(len(counts)):
             counts[at] = 0
-        record_resample(word(key, start + row), bounds, omit_one, True, counts)
+        record_resample(word(key, start + row), bounds, omit_one, True, counts, words)
         for term in range(len(terms)):
             added = 0.0
             for at in range(len(counts)):
@@ -413,13 +451,14 @@ def counted_sums(
 
 
 @helper
-def drawn_sum(stream: Word, n: Word, omitted: Word, values: Array) -> Any:
+def drawn_sum(stream: Word, n: Word, omitted: Word, values: Array, words: Array) -> Any:
     a = b = c = d = values.dtype.type(0)
-    for step in range(n >> u64(2)):
-        i, j, k, m = four_rows(stream, step, n, omitted)
-        a, b, c, d = a + values[i], b + values[j], c + values[k], d + values[m]
+    for first in range(ZERO, n >> u64(2), RUN >> ONE):
+        for step in range(make_steps(stream, first, n >> u64(2), n - u64(omitted < n), words)):
+            i, j, k, m = four_rows(stream, first, step, n, omitted, words)
+            a, b, c, d = a + values[i], b + values[j], c + values[k], d + values[m]
     if n & u64(3):
-        rest = four_rows(stream, n >> u64(2), n, omitted)
+        rest = last_rows(stream, n, omitted, words)
         for at in range(n & u64(3)):
             a += values[rest[at]]
     return (a + b) + (c + d)
@@ -430,6 +469,7 @@ def replacement_sums(
     key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, out: Array
 ) -> None:
     """Add each term over the rows drawn, into zeros."""
+    words = np.empty(RUN, np.uint64)
     for term in range(len(terms)):
         for stratum in range(len(bounds) - 1):
             values = terms[term, bounds[stratum] : bounds[stratum + 1]]
@@ -437,9 +477,11 @@ def replacement_sums(
             for row in range(out.shape[1]):
                 stream = word(word(key, start + row), stratum)
                 if not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS:
-                    out[term, row] += drawn_sum(stream, n, n, values)
+                    out[term, row] += drawn_sum(stream, n, n, values, words)
                 else:
-                    out[term, row] += drawn_sum(stream, n, omitted_row(stream, n, omit_one), values)
+                    out[term, row] += drawn_sum(
+                        stream, n, omitted_row(stream, n, omit_one), values, words
+                    )
 
 
 @helper
@@ -524,9 +566,9 @@ def reordered_product(fixed: Array, moving: Array, term: int, order: Array) -> A
 def shuffled_products(
     key: Word, start: int, bounds: Array, fixed: Array, moving: Array, out: Array
 ) -> None:
-    order = np.empty(fixed.shape[1], np.uint32)
+    order, words = np.empty(fixed.shape[1], np.uint32), np.empty(RUN, np.uint64)
     for row in range(out.shape[1]):
-        shuffle_row(word(key, start + row), bounds, order)
+        shuffle_row(word(key, start + row), bounds, order, words)
         for term in range(len(fixed)):
             out[term, row] = reordered_product(fixed, moving, term, order)
 
@@ -544,23 +586,28 @@ def uniform(stream: Word, counter: Word) -> Any:
 
 
 @helper
-def gamma(stream: Word, shape: int) -> Any:
-    """Marsaglia and Tsang's (2000) method, on normals from the polar method."""
+def gamma(shape: int, z: float, u: float) -> Any:
+    """Marsaglia and Tsang's (2000) proposal from a normal and a uniform, or 0 if it is rejected."""
     d = shape - 1 / 3
-    c = 1 / math.sqrt(9 * d)
+    v = (1 + z / math.sqrt(9 * d)) ** 3
+    fits = v > 0 and (u < 1 - 0.0331 * z**4 or math.log(u) < z * z / 2 + d * (1 - v + math.log(v)))
+    return d * v if fits else 0.0
+
+
+@helper
+def beta(stream: Word, a: int, b: int) -> Any:
+    """From two gammas, which use the two normals that the polar method gives."""
     counter = 0
     while True:
         x, y = 2 * uniform(stream, counter) - 1, 2 * uniform(stream, counter + 1) - 1
-        u = uniform(stream, counter + 2)
-        counter += 3
         radius = x * x + y * y
         if radius < 1:
-            z = x * math.sqrt(-2 * math.log(radius) / radius)
-            v = (1 + c * z) ** 3
-            if v > 0 and (
-                u < 1 - 0.0331 * z**4 or math.log(u) < z * z / 2 + d * (1 - v + math.log(v))
-            ):
-                return d * v
+            scale = math.sqrt(-2 * math.log(radius) / radius)
+            lower = gamma(a, x * scale, uniform(stream, counter + 2))
+            upper = gamma(b, y * scale, uniform(stream, counter + 3))
+            if lower and upper:
+                return lower / (lower + upper)
+        counter += 4
 
 
 @kernel
@@ -569,8 +616,7 @@ def neighbouring_order_statistics(key: Word, start: int, n: int, j: int, out: Ar
     above = n - j - 1
     for row in range(out.shape[1]):
         stream = word(key, start + row)
-        lower = gamma(word(stream, 0), j + 1)
-        u = lower / (lower + gamma(word(stream, 1), above + 1))
+        u = beta(word(stream, 0), j + 1, above + 1)
         out[0, row] = min(int(u * n), n - 1)
         if above:
             u += (1 - u) * (1 - math.exp(math.log(uniform(stream, 2)) / above))
