@@ -13,6 +13,7 @@ import timeit
 import warnings
 from functools import partial
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -26,10 +27,7 @@ from reshuffle._engine.threads import available_cores
 
 def seconds(call, budget=0.6, wait=lambda: None):
     """The best time after a warm-up, and the answer."""
-    start = time.perf_counter()
     answer, best, spent, runs = call(), float("inf"), 0.0, 0
-    if (first := time.perf_counter() - start) > 20:  # Warming up is no part of a run this long.
-        return first, answer
     while runs < 1 or (spent < budget and runs < 300) or (runs < 3 and spent < 5 * budget):
         wait()
         start = time.perf_counter()
@@ -48,6 +46,13 @@ def race(match, wait=lambda: None, budget=0.6):
     """Our time, and the best of the peer's settings. Raises if the answers differ."""
     ours, answer = seconds(match.ours, budget, wait)
     settings = match.peers
+    if match.warm_up:  # The peer takes minutes, so a short run warms it up for a single full one.
+        match.warm_up()
+        start = time.perf_counter()
+        peers_answer = settings[0]()
+        peer = time.perf_counter() - start
+        match.check(answer, peers_answer)
+        return ours, peer
     if len(settings) > 2:  # These are batch sizes, which need no warming up to compare.
         settings = [min(settings, key=lambda call: timeit.timeit(call, number=1))]
     peer, peers_answer = min(
@@ -168,9 +173,17 @@ def hardware(peers):
 
 
 def report(jobs, args):
-    yield from job_rows(jobs, args.scales)
-    if not args.only:
-        yield from ["", startup(), "", hardware(sorted({job.package for job in jobs} - {"numpy"}))]
+    """When writing, the jobs that were not run keep the rows that the page has."""
+    if not args.write:
+        yield from job_rows(jobs, args.scales)
+        return
+    page = (Path(__file__).parent.parent / "docs" / "speed.md").read_text("utf-8").splitlines()
+    fresh = job_rows(jobs, args.scales)
+    yield from islice(fresh, 2)
+    for job in CPU_JOBS:
+        kept = [line for line in page if line.startswith(f"| {job.title} | {job.peer} |")]
+        yield from [next(fresh)] if job in jobs else kept
+    yield from ["", startup(), "", hardware(sorted({job.package for job in CPU_JOBS} - {"numpy"}))]
 
 
 def main():
@@ -188,7 +201,7 @@ def main():
         "limits": limits(),
     }
     for name in args.tables or (["table"] if args.only else tables):
-        write_section("speed.md", name, tables[name], args.write and not args.only)
+        write_section("speed.md", name, tables[name], args.write)
 
 
 if __name__ == "__main__":

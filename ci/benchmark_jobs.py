@@ -19,6 +19,7 @@ class Match(NamedTuple):
     # The peer, once for each setting that might be its best.
     peers: list[Callable]
     check: Callable
+    warm_up: Callable | None = None
 
 
 @dataclass
@@ -517,10 +518,12 @@ def cross_validation(name, resamples, columns):
         assert np.isclose(ours.statistic, peer[0])
         assert abs(ours.pvalue - peer[2]) < 3 / np.sqrt(resamples)
 
+    peer = partial(permutation_test_score, model, X, y, n_jobs=-1)
     return Match(
         partial(
             rs.cross_validation_test, model, X, y, n_resamples=resamples, workers=available_cores()
         ),
-        [partial(permutation_test_score, model, X, y, n_permutations=resamples, n_jobs=-1)],
+        [partial(peer, n_permutations=resamples)],
         check,
+        partial(peer, n_permutations=20) if resamples == RESAMPLES else None,
     )

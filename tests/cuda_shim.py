@@ -81,7 +81,7 @@ class ShimBackend(cuda.CudaBackend):
     """The CUDA backend, with NumPy standing in for CuPy."""
 
     normal_cdf, normal_quantile = Backend.normal_cdf, Backend.normal_quantile
-    free_bytes = Backend.free_bytes
+    free_bytes, wait = Backend.free_bytes, Backend.wait
 
     def __init__(self):
         super().__init__(np, "cpu")

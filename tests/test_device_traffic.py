@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from conftest import peer
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeClassifier
 
 import reshuffle as rs
 from reshuffle._backends.cpu import CPU
@@ -45,10 +45,21 @@ CALLS = {
         0,
     ),
     "blocks": (lambda put, **o: rs.bootstrap(put(X), blocks="stationary", **o), "block_sums", 0),
+    "decoder": (
+        lambda put, **o: rs.cross_validation_test(
+            RidgeClassifier(), put(WIDE), Y > 0, scoring="roc_auc", **o
+        ),
+        "group_masks mask_indices",
+        1,
+    ),
     # The classes, which the plan is made from.
     "auc": (lambda put, **o: rs.bootstrap((X > 0, put(Y)), "auc", **o), "replacements", 1),
     # A number for each row, to find those that repeat.
-    "ridge": (lambda put, **o: rs.cross_validation_test(Ridge(), put(WIDE), Y, **o), "shuffles", 1),
+    "ridge": (
+        lambda put, **o: rs.cross_validation_test(Ridge(), put(WIDE), Y, **o),
+        "shuffles" + " ordered_sums" * 3,
+        1,
+    ),
 }
 
 

@@ -164,3 +164,9 @@ def test_float32_products_stay_close(place):
         place.get(single.null_distribution), place.get(double.null_distribution), atol=1e-4
     )
     assert_allclose(place.get(single.pvalue), place.get(double.pvalue), atol=1e-3)
+
+
+def test_tiles_of_one_feature_keep_their_own_partners(place, monkeypatch):
+    x, y = sample(30, (3,), 0), sample(30, (3,), 1)
+    monkeypatch.setattr("reshuffle._engine.MEMORY_BYTES", 128 * 60)
+    run_both(rs.correlation_test, (x, y), "pearson", formulas.pearson, place)

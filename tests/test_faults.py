@@ -215,3 +215,12 @@ def test_the_progress_bar_is_for_long_work_that_is_watched(
     call(X, progress=mode, batch=1000)
     assert ("/10.0k" in sys.stderr.getvalue()) == shown
     assert shown or not sys.stderr.getvalue()
+
+
+def test_an_interrupted_read_of_the_distribution_can_be_repeated(monkeypatch):
+    result, expected = (rs.one_sample_test(X, rng=1) for _ in range(2))
+    with monkeypatch.context() as patch:
+        patch.setattr("reshuffle._calls.outputs.Outputs.distribution", None)
+        with pytest.raises(TypeError):
+            result.null_distribution  # noqa: B018
+    assert_array_equal(result.null_distribution, expected.null_distribution)

@@ -77,6 +77,8 @@ def running_total(x: Array, *, from_zero: bool = False) -> Array:
 
 
 def running_maximum(x: Array) -> Array:
+    if type(x) is np.ndarray:
+        return np.maximum.accumulate(x, -1)
     xp, reach = namespace(x), 1
     while reach < x.shape[-1]:
         x = xp.concat([x[..., :reach], xp.maximum(x[..., reach:], x[..., :-reach])], axis=-1)
@@ -102,10 +104,20 @@ def pick(x: Array, positions: Array) -> Array:
     return xp.reshape(flat, positions.shape)
 
 
+def cut(length: int, width: int) -> list[slice]:
+    """Consecutive ranges of `width`, or of one if that is less, that cover `length`."""
+    width = max(width, 1)
+    return [slice(at, min(at + width, length)) for at in range(0, length, width)]
+
+
 def stretches(x: Array) -> list[slice]:
     """Ranges of a large matrix's columns, to work through with small temporaries."""
-    n, width = x.shape[1], max(2**20 // x.shape[0], 1)
-    return [slice(at, min(at + width, n)) for at in range(0, n, width)]
+    return cut(x.shape[1], 2**20 // x.shape[0])
+
+
+def differs(x: Array, other: Array | None = None) -> Array:
+    """Whether any of a row's values is unlike its first, or unlike `other`."""
+    return namespace(x).any(x != (x[:, :1] if other is None else other), axis=-1, keepdims=True)
 
 
 def row_major(x: Array) -> Array:
@@ -139,13 +151,16 @@ def runs(starts_run: Array) -> tuple[Array, Array]:
     `starts_run` says, for every entry of a matrix but the first of each row, whether it does.
     """
     xp = namespace(starts_run)
-    features, n = starts_run.shape[0], starts_run.shape[1] + 1
-    true = xp.ones((features, 1), dtype=xp.bool, device=device(starts_run))
-    flat = xp.reshape(xp.concat([true, starts_run], axis=-1), (-1,))
-    starts = xp.nonzero(xp.concat([flat, true[0, :]]))[0]
-    following = running_total(xp.astype(flat, xp.int64))
-    first, last = xp.take(starts, following - 1), xp.take(starts, following) - 1
-    return xp.reshape(first % n, (features, n)), xp.reshape(last % n, (features, n))
+    at = xp.arange(starts_run.shape[1] + 1, dtype=xp.int64, device=device(starts_run))
+    zeros = xp.zeros((starts_run.shape[0], 1), dtype=xp.int64, device=device(at))
+
+    def since_start(starts: Array) -> Array:
+        marks = xp.astype(starts, xp.int64) * at[1:]
+        return running_maximum(xp.concat([zeros, marks], axis=-1))
+
+    return since_start(starts_run), at[-1] - xp.flip(
+        since_start(xp.flip(starts_run, axis=-1)), axis=-1
+    )
 
 
 def interpolate(lower: Array, upper: Array, fraction: Array) -> Array:
@@ -155,11 +170,14 @@ def interpolate(lower: Array, upper: Array, fraction: Array) -> Array:
     return xp.where(xp.isinf(lower) | (fraction == 0), lower, between)
 
 
+def straddle(size: int, q: float) -> tuple[int, int, float]:
+    """The order statistics on each side of a quantile, and how far between them it lies."""
+    position = (size - 1) * q
+    return int(position), min(int(position) + 1, size - 1), position - int(position)
+
+
 def quantile_of_sorted(ordered: Array, q: float) -> Array:
     """NumPy's default, linear, quantile."""
-    position = (ordered.shape[-1] - 1) * q
-    j = int(position)
-    lower = ordered[..., j : j + 1]
-    if position == j:
-        return lower
-    return lower + (ordered[..., j + 1 : j + 2] - lower) * (position - j)
+    below, above, fraction = straddle(ordered.shape[-1], q)
+    lower = ordered[..., below : below + 1]
+    return lower + (ordered[..., above : above + 1] - lower) * fraction if fraction else lower

@@ -63,11 +63,15 @@ class Backend(ABC):
 
     @abstractmethod
     def to_host(self, x: Array) -> Array:
-        """A NumPy copy. For sizes and summaries, once a call: never for data or a batch."""
+        """As a NumPy array. It waits for the device, so keep it out of batches."""
 
     def active(self) -> AbstractContextManager[Any]:
         # CuPy allocates and launches on the current device, whatever its arguments are on.
         return self.device if isinstance(self.device, AbstractContextManager) else nullcontext()
+
+    def wait(self) -> None:
+        """Let this thread's work finish, so that another thread may use its arrays."""
+        return
 
     def free_bytes(self) -> float:
         return math.inf
@@ -194,11 +198,12 @@ class Backend(ABC):
 
         def windowed(x: Array) -> Array:
             at, reached = self.arange(0, x.shape[-1]), running_total(x, from_zero=True)
-            ends = (
-                xp.clip(at + (bandwidth or 0) + 1, 0, x.shape[-1]),
-                xp.clip(at - (bandwidth or 0), 0, n),
+            end, start = at + (bandwidth or 0) + 1, at - (bandwidth or 0)
+            end, start = (
+                xp.where(end < x.shape[-1], end, x.shape[-1]),
+                xp.where(start > 0, start, 0),
             )
-            return xp.take(reached, ends[0], axis=-1) - xp.take(reached, ends[1], axis=-1)
+            return xp.take(reached, end, axis=-1) - xp.take(reached, start, axis=-1)
 
         if bandwidth is not None:
             z = d * d - 1
@@ -216,7 +221,7 @@ class Backend(ABC):
 
 
 class KernelBackend(Backend):
-    """A backend with its own kernels, which have the same names and arguments on each device."""
+    """A backend with kernels. Those that shared code launches are alike on each device."""
 
     @property
     def drawer(self) -> "KernelBackend":

@@ -1,10 +1,13 @@
 """Any other Array API library: the CPU draws, and the data stays where it is."""
 
 import numpy as np
+from array_api_compat import to_device
 
 from reshuffle._arrays import Array
 from reshuffle._backends.base import Backend, KernelBackend
 from reshuffle._backends.cpu import CPU
+
+DLPACK_CPU, DLPACK_CUDA = 1, 2
 
 
 class PortableBackend(Backend):
@@ -15,4 +18,4 @@ class PortableBackend(Backend):
         return CPU
 
     def to_host(self, x: Array) -> Array:
-        return np.from_dlpack(x)
+        return np.from_dlpack(x if x.__dlpack_device__()[0] == DLPACK_CPU else to_device(x, "cpu"))

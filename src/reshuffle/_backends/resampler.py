@@ -63,7 +63,7 @@ class Resampler:
 
     def epsilon(self, term: Array) -> float:
         """The precision that terms of this shape are added in. Only products use `dtype`."""
-        return 2.0**-23 if self.dtype == "float32" and self.multiplies(term) else 2.0**-52
+        return float(np.finfo(self.dtype if self.multiplies(term) else "float64").eps)
 
     @cached_property
     def _lanes(self) -> int:

@@ -15,14 +15,13 @@ from reshuffle._arrays import Array
 from reshuffle._backends.base import Backend
 from reshuffle._backends.cpu import CPU
 from reshuffle._backends.cuda import CudaBackend, on_gpu
-from reshuffle._backends.portable import PortableBackend
+from reshuffle._backends.portable import DLPACK_CPU, DLPACK_CUDA, PortableBackend
 from reshuffle._errors import BackendUnavailableError
 
 NAMES = ("numpy", "cupy", "auto")
 # Values × resamples from which "auto" goes to the GPU: about 50 ms of work on two cores.
 # It is an estimate, not a measurement on a card.
 LEAST_GPU_WORK = 2e8
-DLPACK_CPU, DLPACK_CUDA = 1, 2
 
 _chosen: ContextVar[str | None] = ContextVar("reshuffle_backend", default=None)
 
@@ -103,7 +102,7 @@ def use_backend(name: str | None) -> AbstractContextManager[None]:
     return until_exit()
 
 
-def _requested(name: str | None) -> str | None:
+def requested(name: str | None) -> str | None:
     if name is not None:
         return _checked(name, "`backend`")
     if chosen := _chosen.get():
@@ -202,7 +201,7 @@ def place(arrays: Sequence[Array], name: str | None, work: float) -> Placement:
             )
     library = None if lead is None else compat.array_namespace(lead)
     guest = None if library is home.xp else library
-    match _requested(name):
+    match requested(name):
         case "numpy":
             return Placement(CPU, home, "it was asked for", guest)
         case "cupy":

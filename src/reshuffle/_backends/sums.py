@@ -216,7 +216,8 @@ def products_of(source: Resampler, products: Products) -> Sums:
     (term, partners), plan = products[0], source.plan
     if isinstance(plan, Relabelling) and plan.groups <= 3:
         return _few_group_products(source, plan, products)
-    if partners[0].shape[0] == 1 and source.multiplies(term):
+    # Tiles share a batch's rearranged partners, so those must be every feature's.
+    if partners[0].shape[0] == 1 < term.shape[0] and source.multiplies(term):
         return _multiplied_products(source, products)
     if not isinstance(plan, SignFlips):
         return _added_products(source, products)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, namespace, pooled, row_major
+from reshuffle._arrays import Array, as_float, differs, pooled, row_major
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
 from reshuffle._plans import Integers, Relabelling, bounds_of
@@ -27,10 +27,6 @@ class Arranged(NamedTuple):
 
 
 Arrange: TypeAlias = Callable[[Sequence[Array], Resampler], Arranged]
-
-
-def _differs(x: Array, other: Array | None = None) -> Array:
-    return namespace(x).any(x != (x[:, :1] if other is None else other), axis=-1, keepdims=True)
 
 
 def slices(values: Array, samples: Sequence[Array]) -> list[Array]:
@@ -65,7 +61,7 @@ def flip(samples: Sequence[Array], source: Resampler, clusters: Segments | None 
         [values],
         lambda batch: [[values[:, None, :] * _signs(source, clusters, batch)]],
         [x] if y is None or y.shape[-1] == 1 else [x, y],
-        _differs(values, 0.0),
+        differs(values, 0.0),
     )
 
 
@@ -89,7 +85,7 @@ def relabel(samples: Sequence[Array], source: Resampler, order: Integers | None 
         slices(values, samples),
         lambda batch: [slices(source.backend.take(values, indices(batch)), samples)],
         [values],
-        _differs(values),
+        differs(values),
     )
 
 
@@ -102,7 +98,7 @@ def relabel_clusters(samples: Sequence[Array], source: Resampler, clusters: Segm
         each = rows_of_units(picks, [clusters] * len(picks), backend)
         return [[backend.take(values, rows) for rows in groups] for groups in each]
 
-    return Arranged(slices(values, samples), gather, [values], _differs(values))
+    return Arranged(slices(values, samples), gather, [values], differs(values))
 
 
 def swap_pairs(
@@ -116,7 +112,7 @@ def swap_pairs(
         kept = Scheme(source, clusters).row_counts(batch) * n
         return [[backend.take(values, (own + n) - kept), backend.take(values, own + kept)]]
 
-    return Arranged(observed, gather, [values], _differs(*observed))
+    return Arranged(observed, gather, [values], differs(*observed))
 
 
 def shuffle_within_rows(samples: Sequence[Array], source: Resampler) -> Arranged:
@@ -129,7 +125,7 @@ def shuffle_within_rows(samples: Sequence[Array], source: Resampler) -> Arranged
         indices = source.indices(batch)
         return [[backend.take(by_row, indices[:, at::count]) for at in range(count)]]
 
-    return Arranged(slices(values, samples), gather, [values], _differs(values))
+    return Arranged(slices(values, samples), gather, [values], differs(values))
 
 
 def shuffle_each(
@@ -142,7 +138,7 @@ def shuffle_each(
         orders = slices(indices(batch), samples)
         return [[backend.take(x, orders[at] - at * n) for at, x in enumerate(samples)]]
 
-    return Arranged(samples, gather, samples, reduce(and_, map(_differs, samples[:2])))
+    return Arranged(samples, gather, samples, reduce(and_, map(differs, samples[:2])))
 
 
 def lone_first(samples: Sequence[Array]) -> bool:
@@ -164,4 +160,4 @@ def shuffle_one(
     def gather(batch: Batch) -> list[Sequence[Array]]:
         return [[repeated(fixed, batch.rows), backend.take(moving, indices(batch))][::step]]
 
-    return Arranged(samples, gather, samples, _differs(fixed) & _differs(moving))
+    return Arranged(samples, gather, samples, differs(fixed) & differs(moving))

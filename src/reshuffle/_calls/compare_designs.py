@@ -25,6 +25,7 @@ from reshuffle._inputs.labels import (
     compact,
     per_unit,
     renumbered_by,
+    straddles,
 )
 from reshuffle._inputs.missing import Piece
 from reshuffle._plans import Integers, Relabelling
@@ -52,10 +53,7 @@ class _Split:
 
     @cached_property
     def shares_clusters(self) -> bool:
-        clusters = self.clusters
-        return clusters is not None and bool(
-            (per_unit(self.sides, clusters)[clusters] != self.sides).any()
-        )
+        return self.clusters is not None and bool(straddles(self.sides, self.clusters).any())
 
     @cached_property
     def cells(self) -> Segments:

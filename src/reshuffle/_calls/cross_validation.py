@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from reshuffle._arrays import Array, average, largest, namespace, row_major
+from reshuffle._arrays import Array, average, differs, largest, namespace, row_major
 from reshuffle._backends.base import Backend, Cost
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.selection import on_host
@@ -31,7 +31,7 @@ from reshuffle._statistics.signatures import name_of
 if TYPE_CHECKING:
     from reshuffle._models.problem import Problem
 
-UNUSED = ("axis", "nan_policy", "vectorized", "dtype", "two_sided")
+UNUSED = ("axis", "nan_policy", "vectorized", "two_sided")
 # Up to this many distinct labels, arrangements that only swap equal ones are not counted.
 MOST_RELABELLED = 10
 
@@ -42,11 +42,6 @@ def _problem(
     require("sklearn", "Cross-validation")
     from reshuffle._models.problem import Problem
 
-    if options.axis != 0 or options.nan_policy != "raise":
-        raise ValueError(
-            "Cross-validation takes no `axis` or `nan_policy`: rows are observations, and missing "
-            "values in `X` are for the model to handle."
-        )
     return Problem.of(model, X, y, cv, scoring, options, seed, resamples)
 
 
@@ -135,7 +130,7 @@ def cross_validate(
     >>> round(float(rs.cross_validate(Ridge(), X, X @ [1, 2, 3]).estimate), 2)
     1.0
     """
-    options, seed = parse(Options, keywords), seed_from(rng)
+    options, seed = parse(Options, keywords, UNUSED), seed_from(rng)
     problem = _problem(model, X, y, cv, scoring, options, seed, 1)
     placement, xp = problem.placement, problem.placement.backend.xp
     with placement.active(), _on_processes(problem, options):
@@ -200,7 +195,7 @@ def _setup(problem: "Problem", piece: Piece, backend: Backend) -> Setup:
 
     def gathered(samples: Sequence[Array], source: Resampler) -> Arranged:
         (y,) = samples
-        varies = xp.any(y != y[:, :1], axis=-1, keepdims=True)
+        varies = differs(y)
         return Arranged(samples, lambda batch: [[permuted(y, source, batch)]], samples, varies)
 
     def named(samples: Sequence[Array], source: Resampler) -> Scorer:
@@ -228,7 +223,7 @@ def _setup(problem: "Problem", piece: Piece, backend: Backend) -> Setup:
             high=observed + tolerance,
             statistic=observed,
             estimate=observed,
-            varies=xp.any(y != y[:, :1], axis=-1, keepdims=True),
+            varies=differs(y),
         )
 
     return Setup(plan, named if closed_form else None, gathered)
@@ -277,11 +272,7 @@ def cross_validation_test(
     >>> float(rs.cross_validation_test(RidgeClassifier(), X, X[:, 0] > 0, rng=1).pvalue)
     0.0001
     """
-    options = parse(_ScoreOptions, keywords)
-    if options.two_sided == "absolute":
-        raise ValueError(
-            "A score has no null value to measure from, so `two_sided` must be 'double'."
-        )
+    options = parse(_ScoreOptions, keywords, UNUSED)
     options.rng = seed = seed_from(options.rng)
     problem = _problem(model, X, y, cv, scoring, options, seed, max(options.n_resamples, 2))
     placement, values = problem.placement, problem.folds.y

@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from reshuffle._arrays import Array
+from reshuffle._arrays import Array, cut
+from reshuffle._calls.outputs import require_defined
 from reshuffle._calls.replicates import Part, Replicates
 from reshuffle._calls.replicates_contrast import Cell, Contrast
 from reshuffle._calls.replicates_named import NamedReplicates
 from reshuffle._calls.replicates_plain import PlainReplicates
 from reshuffle._calls.schemes import Blocking, Schemes
-from reshuffle._calls.scoring import require_defined
 from reshuffle._engine import Engine
 from reshuffle._inference.block_length import automatic_block_length
 from reshuffle._inputs.convert import check_same_index, shape_of
@@ -131,10 +131,9 @@ class Estimation:
         return Schemes(self.engine.backend, seed, self.options.dtype)
 
     def _tiles(self, piece: Piece, resamples: int) -> list[slice]:
-        width = max(TILE_VALUES // max(sum(x.shape[-1] for x in piece.arrays), resamples), 1)
-        return [
-            slice(at, min(at + width, piece.features)) for at in range(0, piece.features, width)
-        ]
+        return cut(
+            piece.features, TILE_VALUES // max(sum(x.shape[-1] for x in piece.arrays), resamples)
+        )
 
     def passes(self, resamples: int) -> int:
         """How many times the resamples are gone through."""

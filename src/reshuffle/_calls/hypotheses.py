@@ -200,7 +200,7 @@ def two_sample_test(
 def k_sample_test(
     *samples: Any, statistic: Statistic = "welch", **keywords: Unpack[TestKeywords]
 ) -> PermutationTestResult:
-    """Test whether any of several independent samples differ. The p-value is the upper tail.
+    """Test whether any of several independent samples differ. By default p is the upper tail.
 
     Parameters
     ----------

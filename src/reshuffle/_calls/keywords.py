@@ -44,7 +44,8 @@ DOCS = {
     ),
     "keep_distribution": (
         "bool, optional",
-        "Whether the result holds each resample's statistic. By default, if it fits in 256 MB.",
+        "Whether the result holds each resample's statistic. By default, if it fits in 256 MB, or "
+        "with `adjust` in 8 MB.",
     ),
     "axis": ("int, default 0", "The observations' axis. The other axes hold features."),
     "nan_policy": (
@@ -106,11 +107,11 @@ def _indented(text: str) -> str:
     return textwrap.fill(text, 96, initial_indent="    ", subsequent_indent="    ")
 
 
-def parse(options: type[Chosen], keywords: Any) -> Chosen:
+def parse(options: type[Chosen], keywords: Any, without: Collection[str] = ()) -> Chosen:
     for name in keywords:
-        if name not in options.__dataclass_fields__:
+        if name not in options.__dataclass_fields__ or name in without:
+            known = ", ".join(x for x in options.__dataclass_fields__ if x not in without)
             raise TypeError(
-                f"Unexpected keyword argument {name!r}. Beside its own, this call takes "
-                f"{', '.join(options.__dataclass_fields__)}."
+                f"Unexpected keyword argument {name!r}. Beside its own, this call takes {known}."
             )
     return options(**keywords)

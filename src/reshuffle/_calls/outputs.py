@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,17 @@ from reshuffle._inputs.missing import Piece, warn_of_lost_features
 from reshuffle._inputs.samples import Samples
 
 Done = TypeVar("Done")
+
+
+def require_defined(values: Array, shape: Sequence[int], xp: Any, start: int = 0) -> None:
+    """`values` are those of the features from `start` on."""
+    if xp.any(xp.isnan(values)):
+        first = start + int(xp.argmax(xp.astype(xp.isnan(values[:, 0]), xp.int8)))
+        where = f" at {tuple(map(int, np.unravel_index(first, shape)))}" if shape else ""
+        raise ValueError(
+            f"The statistic is NaN on the data{where}. A constant sample or a mean of zero often "
+            "leaves one undefined; leave such features out, or choose another statistic."
+        )
 
 
 def each_usable(

@@ -61,7 +61,7 @@ def regression_test(
     >>> round(float(result.estimate)), float(result.pvalue)
     (1, 0.0002)
     """
-    options = parse(TestOptions, keywords)
+    options = parse(TestOptions, keywords, ("vectorized",))
     symmetric = choice(errors, "errors", ("exchangeable", "symmetric")) == "symmetric"
     robust = choice(statistic, "statistic", ("robust", "t")) == "robust"
     samples = clean_samples(

@@ -138,7 +138,7 @@ class PlainReplicates(Replicates):
         backend, scheme = self._backend, self._schemes[at]
         n = scheme.blocks.count if scheme.blocks else scheme.source.plan.n
         size = 1 if exact else math.ceil(n / MOST_DELETIONS)
-        remedy = "Use a named statistic or `from_means`, or use `bootstrap`."
+        remedy = "A function of means has no such limit. For anything else, use `bootstrap`."
         refuse_past(
             n // size, MOST_JACKKNIFED_BY_CALLABLE, "The number of calls to `statistic`", remedy
         )

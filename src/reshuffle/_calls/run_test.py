@@ -139,13 +139,18 @@ def _null_distribution(
     scorings: Sequence[Scoring], scores: Sequence[Array], outputs: Outputs
 ) -> Deferred:
     """Turning scores into statistics can cost more than the test, and few callers look."""
-    links = [(scoring.link, scoring.null_value) for scoring in scorings]
+    pending = [
+        (kept, stretch, scoring.link, scoring.null_value)
+        for scoring, kept in zip(scorings, scores, strict=True)
+        for stretch in stretches(kept)
+    ]
 
     def make() -> Array:
         with outputs.placement.active(), np.errstate(all="ignore"):
-            for (link, null_value), kept in zip(links, scores, strict=True):
-                for stretch in stretches(kept):
-                    kept[:, stretch] = link(kept[:, stretch]) + null_value
+            while pending:  # In place, so a read that was interrupted must carry on, not restart.
+                kept, stretch, link, null_value = pending[-1]
+                kept[:, stretch] = link(kept[:, stretch]) + null_value
+                pending.pop()
             return outputs.distribution(scores, resamples_first=True)
 
     return Deferred(make)

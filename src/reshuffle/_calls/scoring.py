@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, largest, namespace
+from reshuffle._arrays import Array, as_float, cut, largest, namespace
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._calls.arrange import Arranged
+from reshuffle._calls.outputs import require_defined
 from reshuffle._calls.setups import Setup
 from reshuffle._engine import Engine
 from reshuffle._inputs.missing import Piece
@@ -47,17 +48,6 @@ class Scoring:
     head: Array = None
 
 
-def require_defined(values: Array, shape: Sequence[int], xp: Any, start: int = 0) -> None:
-    """`values` are those of the features from `start` on."""
-    if xp.any(xp.isnan(values)):
-        first = start + int(xp.argmax(xp.astype(xp.isnan(values[:, 0]), xp.int8)))
-        where = f" at {tuple(map(int, np.unravel_index(first, shape)))}" if shape else ""
-        raise ValueError(
-            f"The statistic is NaN on the data{where}. A constant sample or a mean of zero often "
-            "leaves one undefined; leave such features out, or choose another statistic."
-        )
-
-
 def of_named(
     setup: Setup, piece: Piece, source: Resampler, engine: Engine, outputs: int
 ) -> Scoring:
@@ -65,7 +55,7 @@ def of_named(
     xp = source.backend.xp
     tiles = engine.tiles(piece.features, sum(x.shape[-1] for x in piece.arrays))
     if setup.one_by_one:
-        tiles = [slice(at, at + 1) for at in range(piece.features)]
+        tiles = cut(piece.features, 1)
 
     def prepare(tile: slice) -> Scorer:
         assert setup.named is not None

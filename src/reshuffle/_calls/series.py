@@ -21,6 +21,7 @@ from reshuffle._results import About, PermutationTestResult
 from reshuffle._statistics.autocorrelation import STATISTICS, Autocorrelation, looks_nonstationary
 
 LEAST_PAIRS = 3
+UNUSED = ("strata", "clusters", "vectorized")
 
 
 def _lags(lags: Any) -> Sequence[int]:
@@ -32,7 +33,7 @@ def _lags(lags: Any) -> Sequence[int]:
     return named
 
 
-@takes(TestOptions, without=("strata", "clusters", "vectorized", "dtype"))
+@takes(TestOptions, without=UNUSED)
 def autocorrelation_test(
     x: Any,
     lags: int | Sequence[int] = 1,
@@ -74,9 +75,7 @@ def autocorrelation_test(
     >>> (result.adjusted_pvalue < 0.01).tolist()
     [True, False, False]
     """
-    options, each_lag = parse(TestOptions, keywords), _lags(lags)
-    if options.strata is not None or options.clusters is not None:
-        raise ValueError("A series takes no `strata` or `clusters`. Give each series a column.")
+    options, each_lag = parse(TestOptions, keywords, UNUSED), _lags(lags)
     if bandwidth is not None:
         bandwidth = whole_number(bandwidth, "bandwidth", 0)
     floor = variance_floor

@@ -13,7 +13,7 @@ from reshuffle._backends.segments import Segments
 from reshuffle._calls import arrange
 from reshuffle._calls.setups import ONE_CLUSTER, Chosen, Setup, reordering, segments
 from reshuffle._errors import DesignError
-from reshuffle._inputs.labels import compact, per_unit, renumbered_by
+from reshuffle._inputs.labels import compact, per_unit, renumbered_by, straddles
 from reshuffle._inputs.missing import Piece
 from reshuffle._plans import Integers, Relabelling, SignFlips
 from reshuffle._statistics import k_samples, two_samples, units
@@ -235,7 +235,7 @@ def independent(
     strata, clusters = (compact(np.concatenate(codes)) if codes else None for codes in piece.labels)
     groups = np.repeat(np.arange(len(sizes)), sizes)
     labelled = _Labelled(chosen, squared, backend, groups, strata, clusters)
-    if clusters is None or (per_unit(groups, clusters)[clusters] == groups).all():
+    if clusters is None or not straddles(groups, clusters).any():
         return labelled.relabelled()
     if not clusters.any():
         raise DesignError(ONE_CLUSTER)

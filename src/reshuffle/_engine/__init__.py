@@ -6,6 +6,7 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
+from reshuffle._arrays import cut
 from reshuffle._backends.base import Backend, Cost
 from reshuffle._engine import executors
 from reshuffle._engine.progress import Progress
@@ -46,8 +47,7 @@ class Engine:
     def tiles(self, features: int, n: int) -> list[slice]:
         """Ranges of features whose data and statistics stay in cache."""
         width = max(self.backend.tile_values // max(n, 128), self.backend.least_tile_features)
-        width = min(width, max(MEMORY_BYTES // (128 * n), 1))
-        return [slice(at, min(at + width, features)) for at in range(0, features, width)]
+        return cut(features, min(width, MEMORY_BYTES // (128 * n)))
 
     def each(self, work: Callable[[Task], Done], tasks: Sequence[Task]) -> list[Done]:
         if len(tasks) == 1 or not self.backend.threaded:

@@ -31,8 +31,11 @@ class Job(NamedTuple):
     def run(self, resamples: range) -> list[tuple[range, Any]]:
         with self.backend.active(), serial_blas.held():
             if self.merge is None:
-                return list(self.batches(resamples))
-            return [(resamples, reduce(self.merge, (done for _, done in self.batches(resamples))))]
+                done = list(self.batches(resamples))
+            else:
+                done = [(resamples, reduce(self.merge, (x for _, x in self.batches(resamples))))]
+            self.backend.wait()
+        return done
 
 
 def _is_dask(executor: Any) -> bool:
@@ -101,6 +104,7 @@ def batches(
     else:
         workers = getattr(executor, "_max_workers", None) or available_cores()
     rows = max(min(math.ceil(len(resamples) / (TASKS_PER_WORKER * workers)), most_rows), 1)
+    job.backend.wait()
     submit, running = _submitter(executor, job), deque[tuple[range, Any]]()
     tasks = enumerate(resamples[at : at + rows] for at in range(0, len(resamples), rows))
     try:

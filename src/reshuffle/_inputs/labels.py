@@ -127,7 +127,7 @@ class Labels(NamedTuple):
         if labels.strata and labels.clusters:
             check_same_index([("`strata`", strata, 0), ("`clusters`", clusters, 0)])
             of_row, cluster = np.concatenate(labels.strata), np.concatenate(labels.clusters)
-            if (spanning := per_unit(of_row, cluster)[cluster] != of_row).any():
+            if (spanning := straddles(of_row, cluster)).any():
                 raise ValueError(
                     f"The cluster of observation {spanning.argmax()} spans several strata; each "
                     "must lie in one. If cluster labels restart in each stratum, combine the two "
@@ -187,3 +187,8 @@ def ordered_levels(labels: Any, values: Array) -> tuple[list[Any], Integers]:
     numbers[kept] = np.argsort(order)[codes]
     levels = examples[order]
     return list(levels) if levels.dtype.kind in "mM" else levels.tolist(), numbers
+
+
+def straddles(labels: Integers, units: Integers) -> Array:
+    """For each row, whether its unit's last row has another label."""
+    return per_unit(labels, units)[units] != labels

@@ -169,7 +169,9 @@ def clean_samples(
         raise ValueError(
             f"The data has {sum(lengths):,} observations; the limit is {MOST_OBSERVATIONS:,}."
         )
-    work = named * math.prod(shape) * sum(lengths) * min(resamples, 1e18)
+    if resamples == math.inf:  # About as many as there are ways to split the rows in two.
+        resamples = 2.0 ** min(sum(lengths), 60)
+    work = named * math.prod(shape) * sum(lengths) * resamples
     placement = place(list(arrays.values()), options.backend, work)
     flat, missing = [], False
     with placement.active():

@@ -12,7 +12,7 @@ from sklearn.utils import indexable
 from sklearn.utils.multiclass import type_of_target
 
 from reshuffle._arrays import Array, as_float, average
-from reshuffle._backends.selection import Placement, is_device_array, on_host, place
+from reshuffle._backends.selection import Placement, is_device_array, on_host, place, requested
 from reshuffle._inputs.convert import as_array, as_numbers, check_same_index, is_frame
 from reshuffle._inputs.labels import Labels, complete_labels, missing_labels
 from reshuffle._inputs.options import Options
@@ -150,11 +150,11 @@ class Problem:
                 scoring,
                 folds,
                 options,
-                rows * rows * len(numbers) * min(resamples, 1e18),
+                rows * rows * len(numbers) * min(resamples, 2.0 ** min(rows, 60)),
             )
         if closed is None:
-            if str(options.backend).lower() == "cupy":
-                raise ValueError("This model has to be refitted, which backend='cupy' can't do.")
+            if requested(options.backend) == "cupy":
+                raise ValueError("This model has to be refitted, which backend 'cupy' can't do.")
             closed_form, placement = None, place([X] if is_device_array(X) else [], "numpy", 0)
             # scikit-learn's own models want host arrays. Others, such as cuML's, may not.
             X = on_host(X) if type(model).__module__.startswith("sklearn") else X

@@ -9,6 +9,7 @@ from reshuffle._arrays import (
     as_float,
     as_result,
     average,
+    cut,
     namespace,
     row_major,
     running_total,
@@ -72,7 +73,7 @@ def _studentize(form: Form, scheme: Scheme) -> Studentized:
 
     def of_counts(counts: Array) -> tuple[Array, Array]:
         added = 0.0
-        for units in (slice(at, min(at + width, n)) for at in range(0, n, width)):
+        for units in cut(n, width):
             added = added + xp.stack(delta.terms(units)) @ as_float(counts[:, units]).T
         return delta(n, [added[at, ...] / n for at in range(delta.term_count)])  # type: ignore[index]
 

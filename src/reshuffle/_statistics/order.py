@@ -16,12 +16,6 @@ def sorted_about_median(x: Array) -> tuple[Array, Array, Array]:
     return subtract(ordered, middle), order, middle
 
 
-def straddle(size: int, q: float) -> tuple[int, int, float]:
-    """The order statistics on each side of a quantile, and how far between them it lies."""
-    position = (size - 1) * q
-    return int(position), min(int(position) + 1, size - 1), position - int(position)
-
-
 def quantiles_of_counts(
     ordered: Array, order: Array, counts: Array, places: Array, backend: Backend
 ) -> Array:

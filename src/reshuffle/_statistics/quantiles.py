@@ -6,11 +6,19 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 
-from reshuffle._arrays import Array, as_float, as_result, namespace, pick, quantile_of_sorted
+from reshuffle._arrays import (
+    Array,
+    as_float,
+    as_result,
+    namespace,
+    pick,
+    quantile_of_sorted,
+    straddle,
+)
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._statistics.estimator import Estimator, Named, Scheme, Studentized
-from reshuffle._statistics.order import sorted_about_median, straddle, weighted_quantiles
+from reshuffle._statistics.order import sorted_about_median, weighted_quantiles
 
 
 def _finder(

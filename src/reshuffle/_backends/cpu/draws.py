@@ -1,7 +1,7 @@
 """Kernels that draw resamples. cuda/draws.cu makes the same bits.
 
 Everything that uses the generator is in this file, because numba's cache does not notice a
-change to a helper in another one.
+change to a helper in another one. After editing jit.py or the constants imported here, delete it.
 
 The generator is SplitMix64 (Steele, Lea and Flood 2014), used by counter. Word b of the key's
 stream starts resample b's stream, whose word s starts stratum s's.

@@ -40,6 +40,11 @@ class CudaBackend(KernelBackend):
     def __reduce__(self) -> tuple[Any, ...]:
         return on_gpu, ()  # In a worker, that worker's own.
 
+    def wait(self) -> None:
+        import cupy
+
+        cupy.cuda.get_current_stream().synchronize()
+
     def free_bytes(self) -> float:
         import cupy
 
@@ -74,6 +79,13 @@ class CudaBackend(KernelBackend):
         lanes = min(args[-1].shape[1] // 512 + 1, 1024)
         parts = self.empty((lanes, *shape), np.float64)
         self.launch(kernel, shape[-1], lanes, *args, parts)
+        return self.xp.sum(parts, axis=0)
+
+    def segment_sums(self, x: Array, segments: Any) -> Array:
+        lanes = min(x.shape[1] // (256 * segments.count) + 1, 1024)
+        parts = self.empty((lanes, x.shape[0], segments.count), np.float64)
+        values = self.xp.ascontiguousarray(x, dtype=np.float64)
+        self.launch("ordered_sums", parts[0].size, lanes, values, *segments.on_device, parts)
         return self.xp.sum(parts, axis=0)
 
     def maximum_counts(

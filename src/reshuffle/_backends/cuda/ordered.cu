@@ -13,6 +13,17 @@ KERNEL(indexed_sums, ARRAY2(const int, indices), ARRAY1(const i64, cuts),
     }
 }
 
+// Here a row is one feature's segment, whose values are at order[bounds[segment]] onward.
+KERNEL(ordered_sums, ARRAY2(const double, values), ARRAY1(const i64, order),
+       ARRAY1(const i64, bounds), ARRAY3(double, out)) {
+    ALONG_ROWS;
+    const i64 feature = row / out_2, segment = row % out_2;
+    double sum = 0;
+    for (i64 at = bounds[segment] + lane; at < bounds[segment + 1]; at += lanes)
+        sum += values[feature * values_1 + order[at]];
+    out[lane * rows + row] = sum;
+}
+
 // The next two have one lane for each feature.
 KERNEL(positions, ARRAY2(const int, weights), ARRAY2(const int, order), ARRAY2(const i64, targets),
        ARRAY3(i64, out)) {
