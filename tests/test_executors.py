@@ -96,9 +96,9 @@ def test_the_data_is_sent_once_and_only_counts_come_back():
     assert max(sent[1:] + returned) < 1000
 
 
-@pytest.fixture
-def fragile():
-    yield from dask_client(2)
+@pytest.fixture(params=[1, 2])  # A lone worker takes the cluster's only copy of the data with it.
+def fragile(request):
+    yield from dask_client(request.param)
 
 
 def test_a_worker_may_die_in_mid_run(fragile, tmp_path):

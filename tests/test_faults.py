@@ -91,6 +91,21 @@ def test_forked_spawned_and_joblib_workers_give_the_serial_answer():
     assert output(script(code)).split() == ["True"] * 3
 
 
+@posix
+def test_a_forked_child_starts_threads_of_its_own():
+    code = """
+        import os, threading, numpy as np, reshuffle as rs
+        x = np.random.default_rng(0).normal(size=5000)
+        rs.bootstrap(x, workers=2)
+        if os.fork() == 0:
+            rs.bootstrap(x, workers=2)
+            print(sum(each.name.startswith("reshuffle") for each in threading.enumerate()))
+        else:
+            os.wait()
+    """
+    assert output(script(code)).split() == ["1"]
+
+
 def test_omp_num_threads_and_affinity_are_respected(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {1, 3, 5}, raising=False)
