@@ -330,3 +330,11 @@ def test_results_are_frozen_pickle_and_repeat_from_their_seed(call):
         assert_array_equal(getattr(call(X, rng=result.seed), field), getattr(result, field))
     with pytest.raises(FrozenInstanceError):
         result.estimate = 0
+
+
+def test_single_columns_name_the_result_only_if_they_agree():
+    a, b = FRAME[["a"]], FRAME[["b"]]
+    assert list(rs.two_sample_test(a, a + 1).to_frame().index) == ["a"]
+    differing = rs.two_sample_test(a, b, rng=1)
+    assert list(differing.to_frame().index) == [0]
+    assert differing.pvalue == rs.two_sample_test(FRAME.a, FRAME.b, rng=1).pvalue

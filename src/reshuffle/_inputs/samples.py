@@ -189,5 +189,7 @@ def clean_samples(
         options.strata, options.clusters, given, lengths[:1] if paired else lengths, options.axis
     )
     frames = (_feature_names(data, options.axis) for data in given.values())
-    names = next((tuple(x) for x in frames if x and (len(x),) == shape), None)
+    found = [tuple(x) for x in frames if x and (len(x),) == shape]
+    # Only single columns can differ in name, and then neither names the result.
+    names = found[0] if found and all(x == found[0] for x in found) else None
     return Samples(flat, list(given), shape, paired, placement, missing, labels, names)
