@@ -68,14 +68,28 @@ def test_the_answer_is_the_local_one(call, executor):
     assert_allclose(call(executor=executor), call(), rtol=1e-11)
 
 
-def test_a_callables_exception_arrives_whole(executor):
+def raising(error):
     def fussy(x):
         if x[0] == X_0.max():
-            raise KeyError("mine")
+            raise error("mine")
         return x[0]
 
-    with pytest.raises(KeyError, match="mine"):
-        rs.bootstrap(X_0, fussy, executor=executor, rng=1)
+    return fussy
+
+
+def test_a_callables_exception_arrives_whole(executor):
+    class ScriptError(Exception):
+        pass
+
+    for error in (KeyError, ScriptError):
+        with pytest.raises(error, match="mine"):
+            rs.bootstrap(X_0, raising(error), executor=executor, rng=1)
+
+
+def test_a_callables_stop_iteration_does_not_end_the_work_early(executor):
+    for options in ({}, {"workers": 1}, {"workers": 2}, {"executor": executor}):
+        with pytest.raises(RuntimeError, match="StopIteration"):
+            rs.bootstrap(X_0, raising(StopIteration), rng=1, **options)
 
 
 def test_the_data_is_sent_once_and_only_counts_come_back():

@@ -239,3 +239,12 @@ def test_an_interrupted_read_of_the_distribution_can_be_repeated(monkeypatch):
         with pytest.raises(TypeError):
             result.null_distribution  # noqa: B018
     assert_array_equal(result.null_distribution, expected.null_distribution)
+
+
+@pytest.mark.parametrize("keep", [None, True, False])
+def test_a_callables_distribution_is_limited_kept_or_not(keep):
+    wide = np.arange(4000.0).reshape(20, 200)
+    with pytest.raises(ValueError, match="size of the distribution is 6,710,886,400"):
+        rs.bootstrap(
+            (wide,), lambda x, axis: x.max(axis), n_resamples=2**25, keep_distribution=keep
+        )

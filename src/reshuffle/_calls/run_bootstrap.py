@@ -10,7 +10,12 @@ import numpy as np
 
 from reshuffle._arrays import Array, as_float, widened
 from reshuffle._calls.estimation import Build, Estimation
-from reshuffle._calls.limits import MOST_BOOTSTRAP_RESAMPLES, keeps_distribution, refuse_past
+from reshuffle._calls.limits import (
+    MOST_BOOTSTRAP_RESAMPLES,
+    MOST_RESULT_VALUES,
+    keeps_distribution,
+    refuse_past,
+)
 from reshuffle._calls.outputs import Outputs, each_usable
 from reshuffle._calls.replicates import Replicates, collect
 from reshuffle._engine import Engine
@@ -153,6 +158,11 @@ def _bootstrap_piece(
     # A callable's whole distribution has to be held anyway.
     keep = keeps_distribution(request.keep, total * job.samples.features * bool(job.named))
     for shape, tile, replicates in job.tiles(piece, builder(piece), total):
+        if not job.named:
+            remedy = "Use fewer resamples, features or outputs, or a named statistic."
+            refuse_past(
+                total * math.prod(shape), MOST_RESULT_VALUES, "The size of the distribution", remedy
+            )
         if keep and kept is None:
             kept = backend.empty((math.prod(shape), total), backend.xp.float64)
         if kept is None:

@@ -51,7 +51,7 @@ class Engine:
 
     def each(self, work: Callable[[Task], Done], tasks: Sequence[Task]) -> list[Done]:
         if len(tasks) == 1 or not self.backend.threaded:
-            return [*map(work, tasks)]
+            return [work(task) for task in tasks]
         with serial_blas.held():
             return list(in_order(work, tasks, self.threads))
 

@@ -76,13 +76,35 @@ def _run_task(token: str, packed: bytes | None, resamples: range) -> list[tuple[
     return job.run(resamples)
 
 
+class _WorkerError(Exception):
+    """Carries an exception home. Plain pickle can't, if its class came here by cloudpickle."""
+
+
+def _run_in_pool(token: str, packed: bytes | None, resamples: range) -> Any:
+    import cloudpickle
+
+    try:
+        return _run_task(token, packed, resamples)
+    except Exception as error:
+        raise _WorkerError(cloudpickle.dumps(error)) from error
+
+
+def _result(future: Any) -> Any:
+    try:
+        return future.result()
+    except _WorkerError as carrier:
+        raise pickle.loads(carrier.args[0]) from carrier.__cause__
+
+
 def _submitter(executor: Any, job: Job) -> Callable[[range, bool], Any]:
     """A function from a range, and whether to send the job with it, to a future."""
     if isinstance(executor, ThreadPoolExecutor):
         return lambda rows, _: executor.submit(job.run, rows)
     token, packed = uuid.uuid4().hex, _packed(job, executor)
     if not _is_dask(executor):
-        return lambda rows, send: executor.submit(_run_task, token, packed if send else None, rows)
+        return lambda rows, send: executor.submit(
+            _run_in_pool, token, packed if send else None, rows
+        )
     # As a task's result, and not scattered, it outlives any worker that dies.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
@@ -114,7 +136,7 @@ def batches(
             if not running:
                 return
             task, future = running[0]
-            if (done := future.result()) is None:
+            if (done := _result(future)) is None:
                 running[0] = task, submit(task, True)
                 continue
             running.popleft()

@@ -68,7 +68,8 @@ def in_order(
 ) -> Generator[Done, None, None]:
     """Map on `threads` threads, of which the caller's is one, with few results held at once."""
     if threads == 1 or len(tasks) == 1:
-        yield from map(work, tasks)
+        for task in tasks:  # `map` would take a callable's StopIteration for the end of the work.
+            yield work(task)
         return
     pool = _pool(threads - 1)
     running: deque[Future[Done]] = deque()

@@ -139,7 +139,7 @@ class Folds:
             or any(
                 not np.array_equal(a.test, b.test) for a, b in zip(other, self.splits, strict=True)
             )
-            for other in map(self.split, shuffled)
+            for other in (self.split(y) for y in shuffled)
         )
 
     @cached_property
