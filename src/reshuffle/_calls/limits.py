@@ -17,8 +17,12 @@ def refuse_past(count: float, limit: int, what: str, remedy: str) -> None:
         raise ValueError(f"{what} is {count:,}, past the limit of {limit:,}. {remedy}")
 
 
+def check_distribution_size(values: int, remedy: str) -> None:
+    refuse_past(values, MOST_RESULT_VALUES, "The size of the distribution", remedy)
+
+
 def keeps_distribution(wanted: bool | None, values: int, *, adjusted: bool = False) -> bool:
     if wanted:
         remedy = "Use fewer resamples or features, or leave keep_distribution unset."
-        refuse_past(values, MOST_RESULT_VALUES, "The size of the distribution", remedy)
+        check_distribution_size(values, remedy)
     return values <= (KEPT_WHEN_ADJUSTED if adjusted else KEPT_VALUES) if wanted is None else wanted

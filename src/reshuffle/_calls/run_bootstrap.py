@@ -12,7 +12,7 @@ from reshuffle._arrays import Array, as_float, widened
 from reshuffle._calls.estimation import Build, Estimation
 from reshuffle._calls.limits import (
     MOST_BOOTSTRAP_RESAMPLES,
-    MOST_RESULT_VALUES,
+    check_distribution_size,
     keeps_distribution,
     refuse_past,
 )
@@ -160,9 +160,7 @@ def _bootstrap_piece(
     for shape, tile, replicates in job.tiles(piece, builder(piece), total):
         if not job.named:
             remedy = "Use fewer resamples, features or outputs, or a named statistic."
-            refuse_past(
-                total * math.prod(shape), MOST_RESULT_VALUES, "The size of the distribution", remedy
-            )
+            check_distribution_size(total * math.prod(shape), remedy)
         if keep and kept is None:
             kept = backend.empty((math.prod(shape), total), backend.xp.float64)
         if kept is None:

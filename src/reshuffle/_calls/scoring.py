@@ -18,7 +18,7 @@ from reshuffle._engine import Engine
 from reshuffle._inputs.missing import Piece
 from reshuffle._statistics.callables import Plain
 from reshuffle._statistics.rounding import cancellation_noise, relative_noise, typical_deviation
-from reshuffle._statistics.scorer import Scorer, unchanged
+from reshuffle._statistics.scorer import Observed, Scorer
 
 # The resamples that show a callable's scale.
 PILOT = 64
@@ -29,20 +29,12 @@ Tiles: TypeAlias = Iterable[tuple[slice, Array]]
 
 
 @dataclass(kw_only=True)
-class Scoring:
+class Scoring(Observed):
     """As a `Scorer`, for a whole piece. `finish(begin(resamples))` gives a batch's tiles."""
 
     begin: Callable[[range], Any]
     finish: Callable[[Any], Tiles]
     cost: Cost
-    low: Array
-    high: Array
-    statistic: Array
-    estimate: Array
-    varies: Array
-    link: Callable[[Array], Array] = unchanged
-    null_value: Array = 0.0
-    one_tail: bool = False
     # For a callable, which `finish` runs: the shape of its result, and the first scores.
     shape: tuple[int, ...] | None = None
     head: Array = None

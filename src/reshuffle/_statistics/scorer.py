@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from reshuffle._arrays import Array, namespace
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.sums import sums_of
 
 
 def unchanged(scores: Array) -> Array:
@@ -14,15 +15,9 @@ def unchanged(scores: Array) -> Array:
 
 
 @dataclass(kw_only=True)
-class Scorer:
-    """A resample's score rises with its statistic, is often cheaper, and is 0 at no effect.
+class Observed:
+    """The data's statistic, and how scores relate to it. Arrays have shape (features, 1)."""
 
-    Arrays have shape (features, 1).
-    """
-
-    # A batch's scores, as (features, resamples).
-    score: Callable[[Batch], Array]
-    cost: Cost
     # Scores in this range tie with the data's.
     low: Array
     high: Array
@@ -37,7 +32,30 @@ class Scorer:
     one_tail: bool = False
 
 
+@dataclass(kw_only=True)
+class Scorer(Observed):
+    """A resample's score rises with its statistic, is often cheaper, and is 0 at no effect."""
+
+    # A batch's scores, as (features, resamples).
+    score: Callable[[Batch], Array]
+    cost: Cost
+
+
 TestStatistic: TypeAlias = Callable[[Sequence[Array], Resampler], Scorer]
+
+
+def sum_scorer(
+    terms: Array, source: Resampler, observed: Array, tolerance: Array, **results: Any
+) -> Scorer:
+    """Scores are the signed sums of the terms, or the first group's."""
+    sums = sums_of(source, [terms])
+    return Scorer(
+        score=lambda batch: sums.read(batch)[0][:, 0, :],
+        cost=sums.cost,
+        low=observed - tolerance,
+        high=observed + tolerance,
+        **results,
+    )
 
 
 def ratio(numerator: Array, denominator: Array) -> Array:

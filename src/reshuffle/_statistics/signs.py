@@ -17,7 +17,6 @@ from reshuffle._arrays import (
 )
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._backends.sums import sums_of
 from reshuffle._statistics.estimator import Scheme
 from reshuffle._statistics.order import quantile_error, weighted_quantiles
 from reshuffle._statistics.ranks import midranks, sort_order
@@ -28,25 +27,22 @@ from reshuffle._statistics.rounding import (
     squared_deviations,
     sum_error,
 )
-from reshuffle._statistics.scorer import Scorer, TestStatistic, ratio, t_from_correlation
+from reshuffle._statistics.scorer import (
+    Scorer,
+    TestStatistic,
+    ratio,
+    sum_scorer,
+    t_from_correlation,
+)
 
 
 def _signed_sum(
     terms: Array, length: Array, error: Array, source: Resampler, **results: Array
 ) -> Scorer:
     """Scores are the signed sums of terms with this length and relative error."""
-    sums = sums_of(source, [terms])
-    observed = total(terms)
     # A flip moves the sum by twice the term.
     tolerance = 2 * length * sum_error(error, terms.shape[-1], source.epsilon(terms))
-    return Scorer(
-        score=lambda batch: sums.read(batch)[0][:, 0, :],
-        cost=sums.cost,
-        low=observed - tolerance,
-        high=observed + tolerance,
-        varies=length > 0,
-        **results,
-    )
+    return sum_scorer(terms, source, total(terms), tolerance, varies=length > 0, **results)
 
 
 def mean(samples: Sequence[Array], source: Resampler) -> Scorer:

@@ -34,6 +34,7 @@ from reshuffle._statistics.scorer import (
     TestStatistic,
     quotient_range,
     ratio,
+    sum_scorer,
     t_from_correlation,
 )
 
@@ -42,17 +43,8 @@ def _first_group_sum(
     terms: Array, length: Array, error: Array, n1: int, source: Resampler, **results: Array
 ) -> Scorer:
     """Scores are the first group's sums of centred terms with this length and relative error."""
-    sums = sums_of(source, [terms])
-    observed = total(terms[:, :n1])
     tolerance = length * sum_error(error, terms.shape[-1], source.epsilon(terms))
-    return Scorer(
-        score=lambda batch: sums.read(batch)[0][:, 0, :],
-        cost=sums.cost,
-        low=observed - tolerance,
-        high=observed + tolerance,
-        varies=length > 0,
-        **results,
-    )
+    return sum_scorer(terms, source, total(terms[:, :n1]), tolerance, varies=length > 0, **results)
 
 
 def mean(samples: Sequence[Array], source: Resampler) -> Scorer:
