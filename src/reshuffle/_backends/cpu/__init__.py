@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,19 @@ import numpy as np
 from reshuffle._arrays import Array, DType
 from reshuffle._backends.base import Cost, KernelBackend
 
+KERNEL_FILES = (
+    "blocks", "generator", "groups", "lagged", "masks", "order_statistics", "ordered",
+    "replacement", "shuffles", "tally",
+)  # fmt: skip
+
 
 @cache
 def _kernels() -> dict[str, Callable[..., None]]:
-    from reshuffle._backends.cpu import draws, lagged, masks, ordered, tally
-
     # Freeing one large block teaches glibc to reuse memory of that size. Otherwise it returns
     # each batch's arrays to the system, and faulting them in again can triple a call's time.
     np.empty(30 * 2**20, np.uint8)
-    return vars(draws) | vars(lagged) | vars(masks) | vars(ordered) | vars(tally)
+    modules = [import_module(f"{__name__}.{name}") for name in KERNEL_FILES]
+    return {name: value for module in modules for name, value in vars(module).items()}
 
 
 def _unsigned(arg: Any) -> Any:

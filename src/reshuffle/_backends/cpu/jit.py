@@ -1,22 +1,41 @@
-"""How CPU kernels are compiled, and the two machine instructions that numba has no name for."""
+"""How CPU kernels are compiled and cached."""
 
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import ir
-from numba.extending import intrinsic
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+from reshuffle import _plans
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(_plans.__file__)]
+_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import its whole compiler, which doubles a new process's time.
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        # numba watches a kernel's own file, but not those of its helpers and constants.
+        return *super()._index_key(signature, codegen), _CHECKSUM
 
 
 def kernel(function: Function, **options: Any) -> Function:
     """A serial function that releases the GIL: the engine's threads run it side by side."""
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # No folder for the cache is writable.
-        return cast(Function, numba.njit(**options)(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # No folder for the cache is writable.
+        compiled._cache = _KernelCache(function)
+    return cast(Function, compiled)
 
 
 def reordering_kernel(function: Function) -> Function:
@@ -30,23 +49,3 @@ def helper(function: Function) -> Function:
     # It allocates nothing, and counting references to its arrays would cost more than its work.
     options["_nrt"] = False
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
-
-
-def _high_product(_: Any, a: Any, b: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(builder.zext(args[0], wide), builder.zext(args[1], wide))
-        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
-
-    return numba.uint64(numba.uint64, numba.uint64), generate
-
-
-def _count_ones(_: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.ctpop(args[0])
-
-    return numba.int64(numba.uint64), generate
-
-
-high_product: Callable[[Any, Any], Any] = intrinsic(_high_product)
-count_ones: Callable[[Any], int] = intrinsic(_count_ones)

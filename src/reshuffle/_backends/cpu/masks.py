@@ -4,9 +4,9 @@ import numpy as np
 from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
-from reshuffle._backends.cpu.jit import count_ones, kernel
-
-ONE = u64(1)
+from reshuffle._backends.cpu.generator import ONE
+from reshuffle._backends.cpu.instructions import count_ones
+from reshuffle._backends.cpu.jit import kernel
 
 
 @kernel

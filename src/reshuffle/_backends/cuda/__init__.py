@@ -11,11 +11,14 @@ from reshuffle._arrays import Array
 from reshuffle._backends.base import KernelBackend
 
 BLOCK = 128
-SOURCES = ("common.cu", "draws.cu", "masks.cu", "ordered.cu", "tally.cu")
+SOURCES = (
+    "common", "generator", "groups", "shuffles", "replacement", "blocks", "masks", "ordered",
+    "tally",
+)  # fmt: skip
 
 
 def source() -> str:
-    return "\n".join(files(__name__).joinpath(name).read_text("utf-8") for name in SOURCES)
+    return "\n".join(files(__name__).joinpath(f"{name}.cu").read_text("utf-8") for name in SOURCES)
 
 
 @cache

@@ -1,0 +1,72 @@
+"""Kernels that draw runs of consecutive rows."""
+
+from numpy import uint64 as u64
+
+from reshuffle._arrays import Array
+from reshuffle._backends.cpu.generator import ONE, ZERO, Word, below, word
+from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.replacement import record
+from reshuffle._plans import GUIDE_BITS
+
+
+@helper
+def block_length(stream: Word, counter: Word, fixed: int, survival: Array, guide: Array) -> Word:
+    if fixed:
+        return u64(fixed)
+    w = word(stream, counter)
+    length = u64(guide[w >> u64(64 - GUIDE_BITS)])
+    while w < survival[length]:
+        length += ONE
+    return length
+
+
+@kernel
+def blocks(
+    key: Word,
+    start: int,
+    starts: int,
+    fixed: int,
+    survival: Array,
+    guide: Array,
+    counted: bool,
+    out: Array,
+) -> None:
+    """The rows drawn or, if `counted` into zeros, how often each was drawn."""
+    n = u64(out.shape[1])
+    for row in range(len(out)):
+        stream, target = word(key, start + row), out[row]
+        filled = counter = ZERO
+        while filled < n:
+            first = below(stream, counter, starts)
+            length = min(block_length(stream, counter + ONE, fixed, survival, guide), n - filled)
+            inside = min(length, n - first)
+            for at in range(inside):
+                record(target, counted, filled + at, first + at)
+            for at in range(length - inside):
+                record(target, counted, filled + inside + at, at)
+            filled, counter = filled + length, counter + u64(2)
+
+
+@kernel
+def block_sums(
+    key: Word,
+    start: int,
+    starts: int,
+    fixed: int,
+    survival: Array,
+    guide: Array,
+    totals: Array,
+    out: Array,
+) -> None:
+    """`totals` are each term's running totals from 0, over the series twice."""
+    n = u64(totals.shape[1] // 2)
+    for term in range(len(totals)):
+        for row in range(out.shape[1]):
+            stream, added = word(key, start + row), totals.dtype.type(0)
+            filled = counter = ZERO
+            while filled < n:
+                first = below(stream, counter, starts)
+                length = block_length(stream, counter + ONE, fixed, survival, guide)
+                added += totals[term, first + min(length, n - filled)] - totals[term, first]
+                filled, counter = filled + length, counter + u64(2)
+            out[term, row] = added

@@ -1,0 +1,182 @@
+"""Kernels that draw rows with replacement."""
+
+from typing import Any
+
+import numpy as np
+from numpy import uint64 as u64
+
+from reshuffle._arrays import Array
+from reshuffle._backends.cpu.generator import (
+    ONE,
+    RUN,
+    ZERO,
+    Word,
+    below,
+    fair_word,
+    four_digits,
+    make_words,
+    word,
+)
+from reshuffle._backends.cpu.instructions import high_product
+from reshuffle._backends.cpu.jit import helper, kernel, reordering_kernel
+
+MOST_ROWS_FOR_FOUR_DRAWS = 2**15
+
+
+@helper
+def make_steps(stream: Word, first: Word, end: Word, bound: Word, words: Array) -> Word:
+    """Make the words for a run of steps from `first`, each of four draws. Returns how many."""
+    count, shift = min(RUN >> ONE, end - first), u64(bound > MOST_ROWS_FOR_FOUR_DRAWS)
+    make_words(stream, first << shift, count << shift, words)
+    return count
+
+
+@helper
+def four_draws(
+    stream: Word, first: Word, at: Word, n: Word, words: Array
+) -> tuple[Word, Word, Word, Word]:
+    square = n * n
+    if n <= MOST_ROWS_FOR_FOUR_DRAWS:
+        a, b, c, d, rest = four_digits(words[at], n, n, n, n)
+        if rest < square * square:
+            a, b, c, d, _ = four_digits(fair_word(stream, first + at, square * square), n, n, n, n)
+        return a, b, c, d
+    w, v = words[at << ONE], words[(at << ONE) + ONE]
+    if w * square < square or v * square < square:
+        w = fair_word(stream, (first + at) << ONE, square)
+        v = fair_word(stream, ((first + at) << ONE) + ONE, square)
+    return high_product(w, n), high_product(w * n, n), high_product(v, n), high_product(v * n, n)
+
+
+@helper
+def four_rows(
+    stream: Word, first: Word, at: Word, n: Word, omitted: Word, words: Array
+) -> tuple[Word, Word, Word, Word]:
+    """Step `at` of a run, from n rows. If none is omitted, `omitted` is n."""
+    if omitted == n:
+        return four_draws(stream, first, at, n, words)
+    a, b, c, d = four_draws(stream, first, at, n - ONE, words)
+    return (
+        a + u64(a >= omitted),
+        b + u64(b >= omitted),
+        c + u64(c >= omitted),
+        d + u64(d >= omitted),
+    )
+
+
+@helper
+def last_rows(stream: Word, n: Word, omitted: Word, words: Array) -> tuple[Word, Word, Word, Word]:
+    """The step that holds the last n % 4 draws."""
+    make_steps(stream, n >> u64(2), (n >> u64(2)) + ONE, n - u64(omitted < n), words)
+    return four_rows(stream, n >> u64(2), ZERO, n, omitted, words)
+
+
+@helper
+def omitted_row(stream: Word, n: Word, omit_one: bool) -> Word:
+    # The draws themselves never reach this counter.
+    return below(stream, n + u64(4), n) if omit_one else n
+
+
+@helper
+def record(out: Array, counted: bool, slot: Word, drawn: Word) -> None:
+    if counted:
+        out[drawn] += 1
+    else:
+        out[slot] = drawn
+
+
+@helper
+def record_draws(
+    stream: Word, low: Word, n: Word, omitted: Word, counted: bool, out: Array, words: Array
+) -> None:
+    for first in range(ZERO, n >> u64(2), RUN >> ONE):
+        for step in range(make_steps(stream, first, n >> u64(2), n - u64(omitted < n), words)):
+            i, j, k, m = four_rows(stream, first, step, n, omitted, words)
+            slot = low + ((first + step) << u64(2))
+            record(out, counted, slot, low + i)
+            record(out, counted, slot + ONE, low + j)
+            record(out, counted, slot + u64(2), low + k)
+            record(out, counted, slot + u64(3), low + m)
+    if n & u64(3):
+        rest = last_rows(stream, n, omitted, words)
+        for at in range(n & u64(3)):
+            record(out, counted, low + (n & ~u64(3)) + at, low + rest[at])
+
+
+@helper
+def record_resample(
+    resample: Word, bounds: Array, omit_one: bool, counted: bool, out: Array, words: Array
+) -> None:
+    for stratum in range(len(bounds) - 1):
+        stream = word(resample, stratum)
+        low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
+        # The usual case gets a copy of the loop with no branches left in it.
+        if not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS and low == ZERO:
+            record_draws(stream, ZERO, n, n, counted, out, words)
+        else:
+            record_draws(stream, low, n, omitted_row(stream, n, omit_one), counted, out, words)
+
+
+@kernel
+def replacements(
+    key: Word, start: int, bounds: Array, omit_one: bool, counted: bool, out: Array
+) -> None:
+    """The rows drawn or, if `counted` into zeros, how often each was drawn."""
+    words = np.empty(RUN, np.uint64)
+    for row in range(len(out)):
+        if counted:
+            record_resample(word(key, start + row), bounds, omit_one, True, out[row], words)
+        else:
+            record_resample(word(key, start + row), bounds, omit_one, False, out[row], words)
+
+
+@reordering_kernel
+def counted_sums(
+    key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, out: Array
+) -> None:
+    """As `replacement_sums`, for many terms or rows: count the draws, then read in order."""
+    # No row is ever drawn 256 times: the chance is below one in 256 factorial.
+    counts, words = np.empty(terms.shape[1], np.uint8), np.empty(RUN, np.uint64)
+    for row in range(out.shape[1]):
+        for at in range(len(counts)):
+            counts[at] = 0
+        record_resample(word(key, start + row), bounds, omit_one, True, counts, words)
+        for term in range(len(terms)):
+            added = 0.0
+            for at in range(len(counts)):
+                added += counts[at] * terms[term, at]
+            out[term, row] = added
+
+
+@helper
+def drawn_sum(stream: Word, n: Word, omitted: Word, values: Array, words: Array) -> Any:
+    a = b = c = d = values.dtype.type(0)
+    for first in range(ZERO, n >> u64(2), RUN >> ONE):
+        for step in range(make_steps(stream, first, n >> u64(2), n - u64(omitted < n), words)):
+            i, j, k, m = four_rows(stream, first, step, n, omitted, words)
+            a, b, c, d = a + values[i], b + values[j], c + values[k], d + values[m]
+    if n & u64(3):
+        rest = last_rows(stream, n, omitted, words)
+        for at in range(n & u64(3)):
+            a += values[rest[at]]
+    return (a + b) + (c + d)
+
+
+@kernel
+def replacement_sums(
+    key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, out: Array
+) -> None:
+    """Add each term over the rows drawn, into zeros."""
+    words = np.empty(RUN, np.uint64)
+    for term in range(len(terms)):
+        for stratum in range(len(bounds) - 1):
+            values = terms[term, bounds[stratum] : bounds[stratum + 1]]
+            n = u64(len(values))
+            for row in range(out.shape[1]):
+                stream = word(word(key, start + row), stratum)
+                if not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS:
+                    out[term, row] += drawn_sum(stream, n, n, values, words)
+                else:
+                    out[term, row] += drawn_sum(
+                        stream, n, omitted_row(stream, n, omit_one), values, words
+                    )

@@ -1,0 +1,165 @@
+"""Kernels that shuffle, and that add products over shuffles."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import uint32 as u32
+from numpy import uint64 as u64
+
+from reshuffle._arrays import Array
+from reshuffle._backends.cpu.generator import (
+    ONE,
+    RUN,
+    ZERO,
+    Word,
+    fair_word,
+    four_digits,
+    make_words,
+    word,
+)
+from reshuffle._backends.cpu.instructions import high_product
+from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._plans import LONGEST_SWAPPED
+
+
+@helper
+def insert(order: Array, low: Word, i: Word, j: Word) -> None:
+    """One step of the inside-out Fisher-Yates shuffle of a stratum that starts at row `low`."""
+    order[i] = order[j]
+    order[j] = low + i
+
+
+@helper
+def swap_shuffle(stream: Word, low: Word, order: Array, words: Array) -> None:
+    n = u64(len(order))
+    for first in range(ZERO, n >> u64(2), RUN):
+        count = min(RUN, (n >> u64(2)) - first)
+        make_words(stream, first, count, words)
+        for at in range(count):
+            i = (first + at) << u64(2)
+            a, b, c, d = i + ONE, i + u64(2), i + u64(3), i + u64(4)
+            j, k, m, p, rest = four_digits(words[at], a, b, c, d)
+            if rest < (n * n) * (n * n):  # Only then can `fair_word` reject it.
+                j, k, m, p, _ = four_digits(
+                    fair_word(stream, first + at, a * b * c * d), a, b, c, d
+                )
+            insert(order, low, i, j)
+            insert(order, low, a, k)
+            insert(order, low, b, m)
+            insert(order, low, c, p)
+    if n & u64(3):
+        i = n & ~u64(3)
+        w = fair_word(stream, n >> u64(2), (i + ONE) * (i + u64(2)) * (i + u64(3)) * (i + u64(4)))
+        for last in range(i, n):
+            insert(order, low, last, high_product(w, last + ONE))
+            w *= last + ONE
+
+
+@helper
+def feistel_step(moving: Word, fixed: Word, key: Word, size: Word) -> Word:
+    h = u32(u32(fixed + key) * u32(0x21F0AAAD))
+    h = u32(u32(h ^ (h >> u32(15)) ^ (key >> u32(32))) * u32(0x735A2D97))
+    moved = u32(moving + (u32((h >> u32(16)) * size) >> u32(16)))
+    return min(moved, u32(moved - size))
+
+
+@helper
+def feistel(keys: Any, line: Word, column: Word, lines: Word, columns: Word) -> Word:
+    """A keyed bijection of the cells of a grid, in 32-bit steps that vectorise."""
+    line = feistel_step(line, column, keys[0], lines)
+    column = feistel_step(column, line, keys[1], columns)
+    line = feistel_step(line, column, keys[2], lines)
+    column = feistel_step(column, line, keys[3], columns)
+    line = feistel_step(line, column, keys[4], lines)
+    column = feistel_step(column, line, keys[5], columns)
+    line = feistel_step(line, column, keys[6], lines)
+    column = feistel_step(column, line, keys[7], columns)
+    return u32(line * columns + column)
+
+
+@kernel
+def keyed_shuffle(stream: Word, low: Word, n: Word, order: Array) -> None:
+    """A long shuffle whose entries don't depend on each other, so a GPU can share one row."""
+    columns = u32((int(math.sqrt(n)) // 64 + 1) * 64)
+    lines = u32((n + columns - ONE) // columns)
+    s = stream
+    keys = (
+        word(s, 0), word(s, 1), word(s, 2), word(s, 3),
+        word(s, 4), word(s, 5), word(s, 6), word(s, 7),
+    )  # fmt: skip
+    for line in range(u64(lines)):
+        first = low + line * columns
+        width = min(u64(columns), low + n - first)
+        largest = u32(0)
+        for column in range(width):
+            cell = feistel(keys, u32(line), u32(column), lines, columns)
+            order[first + column] = low + cell
+            largest = max(largest, cell)
+        if largest >= n:
+            for at in range(first, first + width):
+                cell = u32(u32(order[at]) - low)
+                while cell >= n:
+                    cell = feistel(keys, u32(cell // columns), u32(cell % columns), lines, columns)
+                order[at] = low + cell
+
+
+@helper
+def shuffle_row(stream: Word, bounds: Array, order: Array, words: Array) -> None:
+    for stratum in range(len(bounds) - 1):
+        low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
+        if n <= LONGEST_SWAPPED:
+            swap_shuffle(word(stream, stratum), low, order[low : low + n], words)
+        else:
+            keyed_shuffle(word(stream, stratum), low, n, order)
+
+
+@kernel
+def shuffles(key: Word, start: int, bounds: Array, out: Array) -> None:
+    words = np.empty(RUN, np.uint64)
+    for row in range(len(out)):
+        shuffle_row(word(key, start + row), bounds, out[row], words)
+
+
+@kernel
+def ranked_shuffles(ranks: Array, bounds: Array, out: Array) -> None:
+    for row in range(len(out)):
+        rank = ranks[row]
+        for stratum in range(len(bounds) - 1):
+            order = out[row, bounds[stratum] : bounds[stratum + 1]]
+            for i in range(u64(len(order))):
+                insert(order, u64(bounds[stratum]), i, i - rank % (i + ONE))
+                rank //= i + ONE
+
+
+@helper
+def reordered_product(fixed: Array, moving: Array, term: int, order: Array) -> Any:
+    n = u64(len(order))
+    a = b = c = d = 0.0
+    for step in range(n >> u64(2)):
+        at = step << u64(2)
+        a += fixed[term, at] * moving[term, order[at]]
+        b += fixed[term, at + ONE] * moving[term, order[at + ONE]]
+        c += fixed[term, at + u64(2)] * moving[term, order[at + u64(2)]]
+        d += fixed[term, at + u64(3)] * moving[term, order[at + u64(3)]]
+    for rest in range(n & ~u64(3), n):
+        a += fixed[term, rest] * moving[term, order[rest]]
+    return (a + b) + (c + d)
+
+
+@kernel
+def shuffled_products(
+    key: Word, start: int, bounds: Array, fixed: Array, moving: Array, out: Array
+) -> None:
+    order, words = np.empty(fixed.shape[1], np.uint32), np.empty(RUN, np.uint64)
+    for row in range(out.shape[1]):
+        shuffle_row(word(key, start + row), bounds, order, words)
+        for term in range(len(fixed)):
+            out[term, row] = reordered_product(fixed, moving, term, order)
+
+
+@kernel
+def indexed_products(indices: Array, fixed: Array, moving: Array, out: Array) -> None:
+    for term in range(len(fixed)):
+        for row in range(len(indices)):
+            out[term, row] = reordered_product(fixed, moving, term, indices[row])
