@@ -32,7 +32,8 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
 
 def kernel(function: Function, **options: Any) -> Function:
     """A serial function that releases the GIL: the engine's threads run it side by side."""
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    # Without `_nrt`, one that a helper calls would inherit the helper's ban on allocating.
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=True, **options)(function)
     with suppress(RuntimeError):  # No folder for the cache is writable.
         compiled._cache = _KernelCache(function)
     return cast(Function, compiled)

@@ -1,76 +1,100 @@
 """The kernel behind `Backend.lagged_sums`, which says what it computes.
 
-Array operations would need some twenty passes over each permutation.
+A window sum that slides along a series waits on itself at every step. So the series is cut into
+stretches, which lie side by side, one in each lane, and slide together. Each stretch also holds
+the values around it that its windows and lags reach, with NaN past the series' ends.
 """
 
 import numpy as np
 from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
-from reshuffle._backends.cpu.jit import helper, reordering_kernel
-
-ONE = u64(1)
+from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.lanes import (
+    WIDTH,
+    Lanes,
+    add_lanes,
+    aligned_empty,
+    load,
+    spread,
+    store,
+    zero_if_nan,
+)
 
 
 @helper
-def padded_running_total(x: Array, bandwidth: Array, out: Array) -> None:
-    """Makes out[i + 2·bandwidth + 1] − out[i] the sum of x within `bandwidth` of i."""
-    n, lead, reached = u64(len(x)), bandwidth + ONE, 0.0
-    # Four at a time, so that only every fourth addition waits for the one before.
-    for step in range(n >> u64(2)):
-        i = step << u64(2)
-        two = x[i] + x[i + ONE]
-        three = two + x[i + u64(2)]
-        four = three + x[i + u64(3)]
-        out[lead + i] = reached + x[i]
-        out[lead + i + ONE] = reached + two
-        out[lead + i + u64(2)] = reached + three
-        reached += four
-        out[lead + i + u64(3)] = reached
-    for rest in range(n & ~u64(3), n):
-        reached += x[rest]
-        out[lead + rest] = reached
-    for past in range(bandwidth):
-        out[lead + n + past] = reached
+def lay_out(values: Array, order: Array, length: int, lead: int, out: Array) -> None:
+    n = len(order)
+    for step in range(len(out) // WIDTH):
+        at, first = u64(step * WIDTH), step - lead
+        if 0 <= first < n - (WIDTH - 1) * length:
+            for lane in range(WIDTH):
+                out[at + u64(lane)] = values[order[u64(first + lane * length)]]
+        else:
+            for lane in range(WIDTH):
+                if 0 <= first + lane * length < n:
+                    out[at + u64(lane)] = values[order[u64(first + lane * length)]]
 
 
-@reordering_kernel
+@helper
+def centred(d: Array, step: int, lag: int, mean: Lanes) -> Lanes:
+    return zero_if_nan(load(d, step) * load(d, step + lag) - mean)
+
+
+@helper
+def centred_sum(d: Array, first: int, end: int, lag: int, mean: Lanes) -> Lanes:
+    added = spread(0.0)
+    for step in range(first, end):
+        added += centred(d, step, lag, mean)
+    return added
+
+
+@helper
+def square_windows(d: Array, bandwidth: int, near: Array) -> float:
+    """Fill `near` with the sums of z within the bandwidth, and return L(z, z)."""
+    width, one, products = 2 * bandwidth + 1, spread(1.0), spread(0.0)
+    window = centred_sum(d, 0, width, 0, one)
+    for step in range(len(near) // WIDTH):
+        window += centred(d, step + width, 0, one) - centred(d, step, 0, one)
+        store(near, step, window)
+        products += window * centred(d, step + bandwidth + 1, 0, one)
+    return add_lanes(products)
+
+
+@helper
+def product_windows(
+    d: Array, lead: int, lag: int, mean: Lanes, near: Array
+) -> tuple[float, float, float]:
+    """Σy², L(y, y) and L(y, z). The window looks back only, and so meets each pair once."""
+    squares = pairs = cross = spread(0.0)
+    window = centred_sum(d, 0, lead, lag, mean)
+    for step in range(len(near) // WIDTH):
+        y = centred(d, step + lead, lag, mean)
+        window += y - centred(d, step, lag, mean)
+        squares += y * y
+        pairs += y * window
+        cross += y * load(near, step)
+    return add_lanes(squares), add_lanes(pairs + pairs - squares), add_lanes(cross)
+
+
+@kernel
 def lagged_sums(values: Array, indices: Array, lags: Array, bandwidth: int, out: Array) -> None:
-    size = indices.shape[1]
-    d, y, z = np.empty(size), np.empty(size), np.empty(size)
-    y_total, z_total = np.zeros(size + 2 * bandwidth + 1), np.zeros(size + 2 * bandwidth + 1)
-    n, window, studentized = u64(size), u64(2 * bandwidth + 1), len(out) > 1
+    n, studentized = indices.shape[1], len(out) > 1
+    length, lead, trail = -(-n // WIDTH), bandwidth + 1, bandwidth
+    for lag in lags:
+        trail = max(trail, lag)
+    d, near = aligned_empty(lead + length + trail), aligned_empty(length)
+    for at in range(len(d)):
+        d[at] = np.nan
     for feature in range(len(values)):
         for row in range(len(indices)):
-            for i in range(n):
-                d[i] = values[feature, indices[row, i]]
-            zz = 0.0
-            if studentized:
-                for i in range(n):
-                    z[i] = d[i] * d[i] - 1
-                padded_running_total(z, u64(bandwidth), z_total)
-                for i in range(n):
-                    zz += z[i] * (z_total[i + window] - z_total[i])
-            for at in range(len(lags)):
-                lag = u64(lags[at])
-                mean = 0.0
-                for i in range(n - lag):
-                    mean += d[i] * d[i + lag]
-                mean /= n - lag
+            lay_out(values[feature], indices[row], length, lead, d)
+            of_squares = square_windows(d, bandwidth, near) if studentized else 0.0
+            for at, lag in enumerate(lags):
+                mean = add_lanes(centred_sum(d, lead, lead + length, lag, spread(0.0))) / (n - lag)
                 out[0, at, feature, row] = mean
-                if not studentized:
-                    continue
-                for i in range(n - lag):
-                    y[i] = d[i] * d[i + lag] - mean
-                for i in range(n - lag, n):
-                    y[i] = 0
-                padded_running_total(y, u64(bandwidth), y_total)
-                squares = yy = yz = 0.0
-                for i in range(n - lag):
-                    squares += y[i] * y[i]
-                    yy += y[i] * (y_total[i + window] - y_total[i])
-                    yz += y[i] * (z_total[i + window] - z_total[i])
-                out[1, at, feature, row] = squares / n
-                out[2, at, feature, row] = yy / n
-                out[3, at, feature, row] = yz / n
-                out[4, at, feature, row] = zz / n
+                if studentized:
+                    sums = product_windows(d, lead, lag, spread(mean), near)
+                    for which in range(3):
+                        out[1 + which, at, feature, row] = sums[which] / n
+                    out[4, at, feature, row] = of_squares / n

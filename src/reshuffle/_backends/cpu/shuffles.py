@@ -22,6 +22,8 @@ from reshuffle._backends.cpu.instructions import high_product
 from reshuffle._backends.cpu.jit import helper, kernel
 from reshuffle._plans import LONGEST_SWAPPED
 
+STRIDE = u64(32)
+
 
 @helper
 def insert(order: Array, low: Word, i: Word, j: Word) -> None:
@@ -65,43 +67,48 @@ def feistel_step(moving: Word, fixed: Word, key: Word, size: Word) -> Word:
 
 
 @helper
-def feistel(keys: Any, line: Word, column: Word, lines: Word, columns: Word) -> Word:
-    """A keyed bijection of the cells of a grid, in 32-bit steps that vectorise."""
-    line = feistel_step(line, column, keys[0], lines)
-    column = feistel_step(column, line, keys[1], columns)
-    line = feistel_step(line, column, keys[2], lines)
-    column = feistel_step(column, line, keys[3], columns)
-    line = feistel_step(line, column, keys[4], lines)
-    column = feistel_step(column, line, keys[5], columns)
-    line = feistel_step(line, column, keys[6], lines)
-    column = feistel_step(column, line, keys[7], columns)
-    return u32(line * columns + column)
+def feistel_line(stream: Word, line: Word, lines: Word, scratch: Array, cells: Array) -> None:
+    """Where a keyed bijection of a grid sends each cell of one line.
+
+    The cells take each round together: one cell's eight rounds would leave the processor waiting.
+    """
+    columns = u32(len(cells))
+    for at in range(len(cells)):
+        scratch[at], cells[at] = line, at
+    for step in range(0, 8, 2):
+        first, second = word(stream, step), word(stream, step + 1)
+        for at in range(len(cells)):
+            scratch[at] = feistel_step(scratch[at], cells[at], first, lines)
+        for at in range(len(cells)):
+            cells[at] = feistel_step(cells[at], scratch[at], second, columns)
+    for at in range(len(cells)):
+        cells[at] += scratch[at] * columns
 
 
 @kernel
 def keyed_shuffle(stream: Word, low: Word, n: Word, order: Array) -> None:
-    """A long shuffle whose entries don't depend on each other, so a GPU can share one row."""
-    columns = u32((int(math.sqrt(n)) // 64 + 1) * 64)
-    lines = u32((n + columns - ONE) // columns)
-    s = stream
-    keys = (
-        word(s, 0), word(s, 1), word(s, 2), word(s, 3),
-        word(s, 4), word(s, 5), word(s, 6), word(s, 7),
-    )  # fmt: skip
-    for line in range(u64(lines)):
-        first = low + line * columns
-        width = min(u64(columns), low + n - first)
-        largest = u32(0)
-        for column in range(width):
-            cell = feistel(keys, u32(line), u32(column), lines, columns)
-            order[first + column] = low + cell
-            largest = max(largest, cell)
-        if largest >= n:
-            for at in range(first, first + width):
-                cell = u32(u32(order[at]) - low)
-                while cell >= n:
-                    cell = feistel(keys, u32(cell // columns), u32(cell % columns), lines, columns)
-                order[at] = low + cell
+    """A long shuffle whose entries don't depend on each other, so a GPU can share one row.
+
+    The grid's last line runs past n. A cell that lands there goes through the bijection again.
+    """
+    columns = u64((int(math.sqrt(n)) // 64 + 1) * 64)
+    last = (n - ONE) // columns
+    scratch, cells = np.empty(columns, np.uint32), np.empty(columns, np.uint32)
+    onward = np.empty(columns, np.uint32)
+    feistel_line(stream, last, u32(last + ONE), scratch, onward)
+    for line in range(last + ONE):
+        feistel_line(stream, line, u32(last + ONE), scratch, cells)
+        width = min(columns, n - line * columns)
+        for first in range(ZERO, width, STRIDE):
+            largest = u32(0)
+            for at in range(STRIDE):
+                largest = max(largest, cells[first + at])
+            if largest >= n:
+                for at in range(first, min(first + STRIDE, width)):
+                    while cells[at] >= n:
+                        cells[at] = onward[cells[at] - last * columns]
+        for at in range(width):
+            order[low + line * columns + at] = low + cells[at]
 
 
 @helper
