@@ -200,7 +200,7 @@ class Blocks:
         # Past 45 mean lengths, the chance is below 2⁻⁶⁴.
         longer = np.arange(1, min(self.n, math.ceil(45 * self.length)))
         chances = np.exp(longer * math.log1p(-1 / self.length))
-        return np.pad((chances * 2.0**64).astype(np.uint64), 1)
+        return np.array(np.concatenate([[0], chances, [0]]) * 2.0**64, np.uint64)
 
     @cached_property
     def guide(self) -> Integers:

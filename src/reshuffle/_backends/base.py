@@ -13,6 +13,7 @@ from reshuffle._arrays import (
     Array,
     DType,
     Namespace,
+    as_float,
     average,
     running_maximum,
     running_total,
@@ -39,6 +40,13 @@ class Cost(NamedTuple):
             max(cost.least_rows for cost in costs),
             any(cost.uses_blas for cost in costs),
         )
+
+
+class Start(NamedTuple):
+    """A place in an order, and the weights' total before it: (features or 1, resamples or 1)."""
+
+    place: int
+    reached: Array
 
 
 @dataclass(frozen=True)
@@ -107,15 +115,19 @@ class Backend(ABC):
         taken = self.xp.take(values, self.xp.reshape(indices, (-1,)), axis=1)
         return self.xp.reshape(taken, (values.shape[0], *indices.shape))
 
-    def walk_cost(self, features: int, n: int) -> Cost:
-        """The cost of `positions` or `excursions`."""
+    def walk_cost(self, features: int, n: int, units: int | None = None) -> Cost:
+        """The cost of `positions` or `excursions`, with a weight for each row or unit."""
         return Cost(24.0 * features * n, 4.0 * features * n)
 
-    def positions(self, weights: Array, order: Array, targets: Array) -> Array:
+    def weighted_totals(self, weights: Array, table: Array) -> Array:
+        """Whole numbers (resamples, n) and (k, n) give their products, as (k, resamples) floats."""
+        return as_float(table) @ as_float(weights).T
+
+    def positions(self, weights: Array, order: Array, targets: Array, start: Start) -> Array:
         """Where the running total of the weights, taken in `order`, first passes each target.
 
-        weights (resamples, n), order (features, n) and targets (k, resamples or 1) give
-        (k, features, resamples). Ascending targets need only one walk.
+        weights (resamples, units), order (features, n) and targets (k, resamples or 1) give
+        (k, features, resamples). Kernels walk from `start`, and then from target to target.
         """
         xp = self.xp
         reached = running_total(self.take(weights, order))
@@ -242,15 +254,18 @@ class KernelBackend(Backend):
     def as_indices(self, x: Array) -> Array:
         return self.xp.ascontiguousarray(x, dtype=np.int32)
 
-    def walk_cost(self, features: int, n: int) -> Cost:
-        return Cost(12.0 * n + 64 * features, (0.5 * features + 1) * n)
+    def walk_cost(self, features: int, n: int, units: int | None = None) -> Cost:
+        n = units or n
+        return Cost(
+            12.0 * n + 64 * features, (0.5 * features + 1) * n, 2**20 // (n + 16 * features)
+        )
 
-    def positions(self, weights: Array, order: Array, targets: Array) -> Array:
+    def positions(self, weights: Array, order: Array, targets: Array, start: Start) -> Array:
         features, rows = order.shape[0], weights.shape[0]
         out = self.empty((targets.shape[0], features, rows), np.int64)
         targets = self.xp.ascontiguousarray(targets, dtype=np.int64)
-        arrays = self.as_indices(weights), order, targets, out
-        self.launch("positions", rows, features, *arrays)
+        arrays = self.as_indices(weights), order, targets, self.xp.ascontiguousarray(start.reached)
+        self.launch("positions", rows, features, *arrays, start.place, out)
         return out
 
     def excursions(self, members: Array, order: Array, ends: Array, up: int, down: int) -> Array:

@@ -47,6 +47,7 @@ class Resampler:
         self.key = np.uint64(draws.key)
         self.ranked = draws.sampling != "independent"
         self.by_shuffle = isinstance(self.plan, Relabelling) and not self.plan.masked
+        self.masked = isinstance(self.plan, Relabelling | SignFlips) and not self.by_shuffle
         self._tables: dict[str, Array] = {}
 
     def table(self, name: str) -> Array:
@@ -137,7 +138,7 @@ class Resampler:
         plan = self.plan
         if isinstance(plan, Replacement | Blocks):
             self._replace(batch, out, counted=False)
-        elif isinstance(plan, Relabelling) and plan.masked:
+        elif self.masked:
             lanes = min(self._lanes, 32)
             self.drawer.launch("mask_indices", batch.rows, lanes, self.draw_masks(batch), out)
         else:
@@ -183,6 +184,10 @@ class Resampler:
             out = self.drawer.zeros((1, batch.rows, self.plan.n), np.int32)
             self._replace(batch, out[0], counted=True)
             return out
+        if isinstance(self.plan, LeaveOut):
+            runs = self.drawer.arange(0, self.plan.n) // self.plan.size
+            deleted = self.drawer.arange(batch.start, batch.start + batch.rows)
+            return (runs != deleted[None, :, None]).astype(np.int32)
         if self.by_shuffle:
             slots, cuts = (
                 self.draw_indices(batch).argsort(axis=1),

@@ -51,6 +51,10 @@ class Segments:
         """Give each row its segment's value."""
         return self.backend.take(per_segment, self._codes[None, :])[:, 0, :]
 
+    def codes_at(self, rows: Array) -> Array:
+        """The segment of each of a matrix of rows."""
+        return self.backend.take(self._codes[None, :], rows)[0, ...]
+
     def means(self, x: Array) -> Array:
         """The mean of each row's segment."""
         return self.spread(self.sums(x) / self.lengths)

@@ -26,12 +26,13 @@ class Sums(NamedTuple):
     cost: Cost
 
 
-def _layout(source: Resampler, every_group: bool = False) -> tuple[int, int, int]:
-    """The groups to add up, and the weights of a set bit and a clear one."""
-    plan = source.plan
-    if isinstance(plan, Relabelling):
-        return plan.groups - (not every_group), 1, 0
-    return (1, -1, 1) if isinstance(plan, SignFlips) else (1, 1, 0)
+def _bit_weights(source: Resampler) -> tuple[int, int]:
+    """The weights of a mask's set bits and its clear ones."""
+    return (-1, 1) if isinstance(source.plan, SignFlips) else (1, 0)
+
+
+def _usual_groups(source: Resampler) -> range:
+    return range(source.plan.groups - 1 if isinstance(source.plan, Relabelling) else 1)
 
 
 def _cast(source: Resampler, x: Array) -> Array:
@@ -39,14 +40,16 @@ def _cast(source: Resampler, x: Array) -> Array:
     return xp.astype(x, getattr(xp, source.dtype), copy=False)
 
 
-def _weights(source: Resampler, batch: Batch, layout: tuple[int, int, int]) -> Array:
+def _weights(source: Resampler, batch: Batch, groups: range) -> Array:
     """(groups · resamples, n), for terms to be multiplied by."""
+    drawn = max(groups.stop, _usual_groups(source).stop)
 
     def make() -> Array:
-        weights = source.draw_weights(batch, *layout).reshape(-1, source.plan.n)
-        return source.backend.asarray(weights.astype(source.dtype))
+        weights = source.draw_weights(batch, drawn, *_bit_weights(source))
+        return source.backend.asarray(weights.reshape(-1, source.plan.n).astype(source.dtype))
 
-    return batch.once(layout, make)
+    weights = batch.once(("weights", drawn), make)
+    return weights[groups.start * batch.rows : groups.stop * batch.rows, :]
 
 
 def _product_cost(n: int, features: int, products: int, matrices: int) -> Cost:
@@ -56,27 +59,27 @@ def _product_cost(n: int, features: int, products: int, matrices: int) -> Cost:
     return Cost(12.0 * n * matrices + 32 * features * products, nanoseconds, rows, uses_blas=True)
 
 
-def sums_of(source: Resampler, terms: Sequence[Array], *, every_group: bool = False) -> Sums:
+def sums_of(source: Resampler, terms: Sequence[Array], groups: range | None = None) -> Sums:
     """For each (features, n) term, an array of its sums: (features, groups, resamples).
 
-    Sign flips give the signed sum, and a relabelling leaves out the last group unless
-    `every_group` is set.
+    Sign flips give the signed sum. A relabelling's `groups` are by default all but the last.
     """
-    layout = _layout(source, every_group)
-    if not source.multiplies(terms[0]):
-        return _added(source, terms, layout)
-    xp, features, groups = source.backend.xp, terms[0].shape[0], layout[0]
+    groups = groups or _usual_groups(source)
+    # A CPU's tables of partial sums are quicker than its matrix product, however many features.
+    if not source.multiplies(terms[0]) or (source.masked and source.backend is CPU):
+        return _added(source, terms, groups)
+    xp, features, count = source.backend.xp, terms[0].shape[0], len(groups)
     terms = [_cast(source, term) for term in terms]
 
     def read(batch: Batch) -> list[Array]:
-        weights = _weights(source, batch, layout).T
-        return [xp.reshape(term @ weights, (features, groups, -1)) for term in terms]
+        weights = _weights(source, batch, groups).T
+        return [xp.reshape(term @ weights, (features, count, -1)) for term in terms]
 
-    return Sums(read, _product_cost(source.plan.n, features, groups * len(terms), groups))
+    return Sums(read, _product_cost(source.plan.n, features, count * len(terms), count))
 
 
-def _added(source: Resampler, terms: Sequence[Array], layout: tuple[int, int, int]) -> Sums:
-    drawer, plan, n, (groups, on, off) = source.drawer, source.plan, source.plan.n, layout
+def _added(source: Resampler, terms: Sequence[Array], chosen: range) -> Sums:
+    drawer, plan, n, groups = source.drawer, source.plan, source.plan.n, len(chosen)
     features, columns = terms[0].shape[0], terms[0].shape[0] * len(terms)
     stacked = drawer.xp.concat(terms) if len(terms) > 1 else terms[0]
     if isinstance(plan, Blocks):
@@ -85,7 +88,9 @@ def _added(source: Resampler, terms: Sequence[Array], layout: tuple[int, int, in
     counted = (
         drawer is CPU and isinstance(plan, Replacement) and (columns > 2 or n > MOST_CACHED_ROWS)
     )
-    packed = drawer.xp.ascontiguousarray(stacked) if counted else drawer.pack(stacked)
+    packed = (
+        drawer.xp.ascontiguousarray(stacked) if counted or source.masked else drawer.pack(stacked)
+    )
 
     def add(batch: Batch) -> Array:
         shape = columns, groups, batch.rows
@@ -96,10 +101,10 @@ def _added(source: Resampler, terms: Sequence[Array], layout: tuple[int, int, in
                 kernel, (columns, batch.rows), *source.kernel_arguments(batch), packed
             )
         if source.by_shuffle:
-            return drawer.add(
-                "indexed_sums", shape, source.indices(batch), source.table("cuts"), packed
-            )
-        return drawer.add("mask_sums", shape, source.draw_masks(batch), 1.0 * on, 1.0 * off, packed)
+            cuts = source.table("cuts")[chosen.start :]
+            return drawer.add("indexed_sums", shape, source.indices(batch), cuts, packed)
+        masks = drawer.xp.ascontiguousarray(source.draw_masks(batch)[:, chosen.start :])
+        return drawer.add("mask_sums", shape, masks, *map(float, _bit_weights(source)), packed)
 
     sum_bytes = (48.0 + n / 64) * columns * groups
     if isinstance(plan, Replacement | Blocks):
@@ -109,14 +114,14 @@ def _added(source: Resampler, terms: Sequence[Array], layout: tuple[int, int, in
         cost = Cost(sum_bytes + 4 * n, (1 + 0.4 * columns) * n)
     else:
         drawing = 40 * source.ranked + (0 if isinstance(plan, SignFlips) else 0.1 * n + 40)
-        nanoseconds = groups * (drawing + (0.025 * n + 3) * columns)
-        cost = Cost(sum_bytes + (groups + 1) * n / 8, nanoseconds, 2048)
-    return Sums(lambda batch: list(add(batch).reshape(len(terms), features, groups, -1)), cost)
+        nanoseconds = groups * (drawing + 0.04 * n + (0.006 * n + 2) * columns)
+        cost = Cost(sum_bytes + (groups + 1) * n / 8, nanoseconds, 2048 if columns < 128 else 512)
+    return Sums(lambda batch: list(add(batch).reshape(-1, features, groups, batch.rows)), cost)
 
 
-def signed_sums(source: Resampler, terms: Sequence[Array]) -> Sums:
-    """Under sign flips, as one (features, terms, resamples) array."""
-    sums = sums_of(source, terms)
+def stacked_sums(source: Resampler, terms: Sequence[Array], group: range | None = None) -> Sums:
+    """Under sign flips, or of one group, as one (features, terms, resamples) array."""
+    sums = sums_of(source, terms, group)
     return Sums(lambda batch: [source.backend.xp.concat(sums.read(batch), axis=1)], sums.cost)
 
 
@@ -131,29 +136,21 @@ def _cut(sums: Array, products: Products) -> list[Array]:
 
 def _few_group_products(source: Resampler, plan: Relabelling, products: Products) -> Sums:
     """A row meets one value for each group of its stratum, so the groups' sums are enough."""
-    backend, xp, pairs, others = (
-        source.backend,
-        source.backend.xp,
-        _pairs(products),
-        range(plan.groups - 1),
-    )
+    backend, xp, pairs = source.backend, source.backend.xp, _pairs(products)
     # A row of each cell. An empty cell's is never used.
     cells = bounds_of(plan.sizes.ravel())[:-1].clip(max=plan.n - 1).reshape(plan.sizes.shape)
     *firsts, last = (backend.asarray(x.repeat(plan.sizes.sum(axis=1))) for x in cells.T)
-    terms = [
-        a * (xp.take(b, x, axis=-1) - xp.take(b, last, axis=-1)) for x in firsts for a, b in pairs
-    ]
-    rests = xp.stack([total(a * xp.take(b, last, axis=-1)) for a, b in pairs], axis=1)
-    sums = sums_of(source, terms)
+    in_last = [xp.take(b, last, axis=-1) for _, b in pairs]
+    rests = xp.stack([total(a * b) for (a, _), b in zip(pairs, in_last, strict=True)], axis=1)
 
-    def read(batch: Batch) -> list[Array]:
-        each, added = sums.read(batch), rests
-        for group in others:
-            own = each[group * len(pairs) : (group + 1) * len(pairs)]
-            added = added + xp.stack([x[:, group, :] for x in own], axis=1)
-        return _cut(added, products)
+    def gains(group: int) -> Sums:
+        each = zip(pairs, in_last, strict=True)
+        terms = [a * (xp.take(b, firsts[group], axis=-1) - rest) for (a, b), rest in each]
+        return stacked_sums(source, terms, range(group, group + 1))
 
-    return Sums(read, sums.cost)
+    sums = [gains(group) for group in _usual_groups(source)]
+    cost = Cost.in_turn([x.cost for x in sums], 8 * rests.shape[0] * len(pairs))
+    return Sums(lambda batch: _cut(sum((x.read(batch)[0] for x in sums), rests), products), cost)
 
 
 def _multiplied_products(source: Resampler, products: Products) -> Sums:
@@ -164,7 +161,7 @@ def _multiplied_products(source: Resampler, products: Products) -> Sums:
 
     def moved(batch: Batch, rows: Array) -> Array:
         if isinstance(source.plan, SignFlips):
-            return xp.reshape(rows[:, None, :] * _weights(source, batch, _layout(source)), (-1, n))
+            return xp.reshape(rows[:, None, :] * _weights(source, batch, range(1)), (-1, n))
         return xp.reshape(backend.take(rows, source.destinations(batch)), (-1, n))
 
     def read(batch: Batch) -> list[Array]:
@@ -221,5 +218,5 @@ def products_of(source: Resampler, products: Products) -> Sums:
         return _multiplied_products(source, products)
     if not isinstance(plan, SignFlips):
         return _added_products(source, products)
-    sums = signed_sums(source, [a * b for a, b in _pairs(products)])
+    sums = stacked_sums(source, [a * b for a, b in _pairs(products)])
     return Sums(lambda batch: _cut(sums.read(batch)[0], products), sums.cost)

@@ -173,7 +173,7 @@ class Estimation:
         if (named := self.named) is None:
             return plain(self.function, self.options.vectorized, True)
         with np.errstate(all="ignore"):
-            return NamedReplicates(named, parts[0], lambda: plain(named, True, False))
+            return NamedReplicates(named, parts[0], self.engine, lambda: plain(named, True, False))
 
     def builder(self, piece: Piece, seed: int) -> Build:
         schemes, backend, paired = self.schemes(seed), self.engine.backend, self.samples.paired

@@ -6,35 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from reshuffle._arrays import Array, average, norm, row_major, total
-from reshuffle._backends.cpu import CPU
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._calls.limits import MOST_JACKKNIFED_BY_CALLABLE, refuse_past
+from reshuffle._calls.deletions import dealt, deletions, shuffled
 from reshuffle._calls.replicates import Job, Part, Replicates, collect
 from reshuffle._engine import Engine
 from reshuffle._inference.jackknife import Deleted
-from reshuffle._plans import Draws, Integers, LeaveOut, Shuffles, bounds_of
+from reshuffle._plans import Draws
 from reshuffle._statistics.callables import Plain, repeated, rows_of_units
 from reshuffle._statistics.rounding import relative_noise
 
-# Past these many units, the jackknife deletes groups: for BCa, and inside each resample.
-MOST_DELETIONS = 2000
+# Past this many units, the jackknife inside each resample deletes groups.
 MOST_NESTED_DELETIONS = 64
 
 # For each part, (resamples, units) indices, or None to leave it as it is.
 Picks = Sequence[Array | None]
-
-
-def _shuffled(units: int, strata: Segments | None) -> Integers:
-    """A fixed random order within strata. In sorted data, neighbours would be alike."""
-    plan = Shuffles(strata.bounds if strata else bounds_of([units]))
-    return Resampler(CPU, Draws(plan)).indices(Batch(range(1)))[0].astype(np.int64)  # type: ignore[no-any-return]
-
-
-def _dealt(units: int, size: int) -> Integers:
-    """An order in which each run of `size` is spread evenly over the units, and so the strata."""
-    used = units // size * size
-    return np.r_[np.arange(used).reshape(size, -1).T.ravel(), used:units]  # type: ignore[no-any-return]
 
 
 class PlainReplicates(Replicates):
@@ -82,7 +68,7 @@ class PlainReplicates(Replicates):
             n, run = indices.shape[-1], scheme.block_rows
             size = run * math.ceil(n // run / MOST_NESTED_DELETIONS)
             if not scheme.blocks:
-                indices = xp.take(indices, backend.asarray(_dealt(n, size)), axis=1)
+                indices = xp.take(indices, backend.asarray(dealt(n, size)), axis=1)
             shorter = (
                 xp.concat([indices[:, :start], indices[:, start + size :]], axis=-1)
                 if start + size < n
@@ -104,7 +90,7 @@ class PlainReplicates(Replicates):
     def values_and_errors(self) -> tuple[Array, Job]:
         backend = self._backend
         own = [
-            np.arange(x.source.plan.n) if x.blocks else _shuffled(x.source.plan.n, x.strata)
+            np.arange(x.source.plan.n) if x.blocks else shuffled(x.source.plan.n, x.strata)
             for x in self._schemes
         ]
         error = self._nested_error([backend.as_indices(backend.asarray(x[None, :])) for x in own])
@@ -124,7 +110,7 @@ class PlainReplicates(Replicates):
     def _stratified_bias(self, at: int, strata: Segments) -> Array:
         """Deleting a unit changes the mix of strata, so replace each by another of its stratum."""
         backend, n = self._backend, len(strata.codes)
-        order, following = _shuffled(n, strata), np.arange(1, n + 1)
+        order, following = shuffled(n, strata), np.arange(1, n + 1)
         following[strata.bounds[1:] - 1] = strata.bounds[:-1]
 
         def pick(rows: range) -> Array:
@@ -136,25 +122,17 @@ class PlainReplicates(Replicates):
 
     def _jackknife_part(self, at: int, *, exact: bool) -> Deleted:
         backend, scheme = self._backend, self._schemes[at]
-        n = scheme.blocks.count if scheme.blocks else scheme.source.plan.n
-        size = 1 if exact else math.ceil(n / MOST_DELETIONS)
-        remedy = "A function of means has no such limit. For anything else, use `bootstrap`."
-        refuse_past(
-            n // size, MOST_JACKKNIFED_BY_CALLABLE, "The number of calls to `statistic`", remedy
-        )
-        deleter = Resampler(backend, Draws(LeaveOut(n, size)))
-        if size > 1:
-            order = backend.as_indices(
-                backend.asarray(_shuffled(n, scheme.strata)[None, _dealt(n, size)])
-            )
-            return Deleted(
-                self._each(
-                    at,
-                    n // size,
-                    lambda rows: backend.take(order, deleter.indices(Batch(rows)))[0, ...],
-                )
-            )
-        values = self._each(at, n, lambda rows: deleter.indices(Batch(rows)))
+        plan, order = deletions(scheme, exact=exact)
+        deleter = Resampler(backend, Draws(plan))
+        units = backend.as_indices(backend.asarray(order[None, :]))
+
+        def pick(rows: range) -> Array:
+            kept = deleter.indices(Batch(rows))
+            return backend.take(units, kept)[0, ...] if plan.size > 1 else kept
+
+        values = self._each(at, plan.count, pick)
+        if plan.size > 1:
+            return Deleted(values)
         bias = self._stratified_bias(at, scheme.strata) if exact and scheme.strata else 0.0
         return Deleted.of_unweighted(values, self.estimate, scheme.strata, bias)
 

@@ -103,6 +103,10 @@ def _tally(
     thresholds, size = Thresholds.of(tail, scoring.low, scoring.high), scoring.low.shape[0]
     maxima = adjust.Maxima(by_maxima, thresholds, scoring.varies, backend) if by_maxima else None
 
+    kept = backend.empty((size, resamples), backend.xp.float64) if keep else None
+    # An executor's workers can't reach `kept`, and so send their scores back.
+    store, send = (None, keep) if engine.executor is not None else (kept, False)
+
     def count(rows: range, tiles: Tiles) -> Counted:
         own, held = backend.empty((2, size), backend.xp.int64), []
         counters = maxima.counters(len(rows)) if maxima else []
@@ -110,18 +114,17 @@ def _tally(
             own[:, features] = thresholds.tally(features, scores, backend)
             for counter in counters:
                 counter.add(features, scores)
-            if keep:
+            if send:
                 held.append((features, scores))
+            elif store is not None:
+                store[features, rows.start : rows.stop] = as_float(scores)
         return Counted([own, *(counter.counts() for counter in counters)], held)
 
-    if keep:  # The scores now wait for this thread to store them.
-        ready = ready._replace(
-            scoring=replace(
-                scoring, cost=scoring.cost._replace(bytes=scoring.cost.bytes + 8 * size)
-            )
-        )
-    kept, counted = backend.empty((size, resamples), backend.xp.float64) if keep else None, None
-    for rows, more in _stream(ready, count, engine, keep=keep):
+    if send:
+        cost = scoring.cost._replace(bytes=scoring.cost.bytes + 8 * size)
+        ready = ready._replace(scoring=replace(scoring, cost=cost))
+    counted = None
+    for rows, more in _stream(ready, count, engine, keep=send):
         counted = more if counted is None else counted.plus(more)
         for features, scores in more.scores:
             kept[features, rows.start : rows.stop] = as_float(scores)  # type: ignore[index]

@@ -12,7 +12,7 @@ from reshuffle._arrays import Array, namespace, nonzero_or_one, total
 from reshuffle._backends.base import Backend
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._backends.sums import Sums, products_of, signed_sums
+from reshuffle._backends.sums import Sums, products_of, stacked_sums
 from reshuffle._statistics.model import Model
 from reshuffle._statistics.rounding import (
     EPSILON,
@@ -131,7 +131,7 @@ class Linear:
             - self._refits[j, k] @ parts
             for j, k in pairs
         ]
-        return signed_sums(
+        return stacked_sums(
             source, [x[:, at, :] for x in terms for at in range(x.shape[1])]
         ), constants
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from reshuffle._arrays import Array, as_float, namespace, pick
-from reshuffle._backends.base import Backend
+from reshuffle._backends.base import Backend, Start
+from reshuffle._backends.segments import Segments
 from reshuffle._statistics.ranks import sort_order
 from reshuffle._statistics.rounding import EPSILON, subtract
 
@@ -17,34 +18,41 @@ def sorted_about_median(x: Array) -> tuple[Array, Array, Array]:
 
 
 def quantiles_of_counts(
-    ordered: Array, order: Array, counts: Array, places: Array, backend: Backend
+    ordered: Array, order: Array, counts: Array, places: Array, start: Start, backend: Backend
 ) -> Array:
     """The counted rows at (k, resamples or 1) sorted places, as (k, features, resamples)."""
     xp, below = backend.xp, backend.xp.floor(places)
     sides = xp.astype(xp.stack([below, xp.ceil(places)], axis=1), xp.int64)
-    found = pick(
-        ordered, backend.positions(counts, order, xp.reshape(sides, (-1, places.shape[1])))
-    )
+    targets = xp.reshape(sides, (-1, places.shape[1]))
+    found = pick(ordered, backend.positions(counts, order, targets, start))
     lower, upper = found[0::2, ...], found[1::2, ...]
     return lower + (upper - lower) * (places - below)[:, None, :]
 
 
 def weighted_quantiles(
-    ordered: Array, order: Array, levels: Sequence[float], size: int | None, backend: Backend
+    ordered: Array, order: Array, levels: Sequence[float], size: int | Segments, backend: Backend
 ) -> Callable[[Array], Array]:
     """A function from counts to quantiles, as (levels, features, resamples).
 
-    `size` is what each resample's counts add up to, or None if that varies.
+    The counts are of rows, and add up to `size`; or else they are of the given clusters. The
+    search starts at the data's own quantile, which few resamples are far from.
     """
-    xp, order = backend.xp, backend.as_indices(order)
-    each_level = backend.asarray(levels, xp.float64)[:, None]
+    xp, n = backend.xp, order.shape[-1]
+    each_level, place = backend.asarray(levels, xp.float64)[:, None], int((n - 1) * levels[0])
+    early = xp.argsort(order, axis=-1) < place
+    if isinstance(size, Segments):
+        early, order = size.sums(as_float(early)), size.codes_at(order)
+        early = xp.concat([early, size.lengths])
+    early, order = backend.as_indices(early), backend.as_indices(order)
 
     def find(counts: Array) -> Array:
-        if size is not None:
-            return quantiles_of_counts(ordered, order, counts, (size - 1) * each_level, backend)
-        sizes = as_float(xp.sum(counts, axis=-1))
-        found = quantiles_of_counts(ordered, order, counts, (sizes - 1) * each_level, backend)
-        return xp.where(sizes > 0, found, xp.nan)
+        totals = backend.weighted_totals(counts, early)
+        sizes = totals[-1, :] if isinstance(size, Segments) else size
+        start = Start(place, totals[: order.shape[0], :])
+        found = quantiles_of_counts(
+            ordered, order, counts, (sizes - 1) * each_level, start, backend
+        )
+        return xp.where(sizes > 0, found, xp.nan) if isinstance(size, Segments) else found
 
     return find
 

@@ -24,9 +24,13 @@ from reshuffle._statistics.order import sorted_about_median, weighted_quantiles
 def _finder(
     ordered: Array, order: Array, levels: Sequence[float], scheme: Scheme
 ) -> Callable[[Batch], Array]:
-    size = None if scheme.clusters else order.shape[-1]
+    size = scheme.clusters or order.shape[-1]
     find = weighted_quantiles(ordered, order, levels, size, scheme.source.backend)
-    return lambda batch: find(scheme.row_counts(batch))
+    return lambda batch: find(scheme.source.counts(batch))
+
+
+def _cost(order: Array, scheme: Scheme) -> Cost:
+    return scheme.source.backend.walk_cost(order.shape[0], order.shape[1], scheme.source.plan.n)
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Quantile(Named):
             find = _finder(ordered, order, [self.q], scheme)
             replicate, cost = (
                 lambda batch: find(batch)[0, ...],
-                scheme.source.backend.walk_cost(*order.shape),
+                _cost(order, scheme),
             )
         return Estimator(
             origin=middle,
@@ -97,7 +101,7 @@ class Quantile(Named):
             return found[1, ...], (found[2, ...] - found[0, ...]) * scale
 
         error = (quantile_of_sorted(ordered, most) - quantile_of_sorted(ordered, least)) * scale
-        return Studentized(error, replicate, scheme.source.backend.walk_cost(*order.shape))
+        return Studentized(error, replicate, _cost(order, scheme))
 
 
 def quantile(q: float) -> Quantile:

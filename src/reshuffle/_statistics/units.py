@@ -12,6 +12,7 @@ from reshuffle._arrays import (
     running_total,
     total,
 )
+from reshuffle._backends.base import Start
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
 from reshuffle._backends.sums import sums_of
@@ -44,7 +45,7 @@ def of_means(
     form, sizes = statistic.form(*columns).over(clusters), plan.sizes[0].tolist()
     delta = Delta(form, source.epsilon(form.terms[0]))
     terms = delta.terms()
-    sums = sums_of(source, terms if studentized else form.terms, every_group=True)
+    sums = sums_of(source, terms if studentized else form.terms, range(len(sizes)))
     n = array_like(form.terms[0], sizes, xp.float64)[:, None]
 
     def summaries(means: Sequence[Sequence[Array]], *, errors: bool) -> list[Array]:
@@ -105,12 +106,12 @@ def of_quantiles(
     backend, xp = source.backend, source.backend.xp
     order = backend.as_indices(order_within(values, strata))
     shifted = subtract(values, strata.firsts(values))
-    ordered = pick(shifted, order)
+    ordered, start = pick(shifted, order), Start(0, backend.zeros((1, 1), xp.float64))
 
     def quantiles(members: Array, sizes: Array) -> Array:
         # An empty group has no weight, so any place in range will do for it.
         places = xp.where(sizes > 0, running_total(sizes) - sizes + (sizes - 1) * q, 0.0)
-        return quantiles_of_counts(ordered, order, members, places.T, backend)
+        return quantiles_of_counts(ordered, order, members, places.T, start, backend)
 
     def difference(members: Array, n1: Array) -> Array:
         n2 = strata.lengths - n1

@@ -58,7 +58,7 @@ class CpuBackend(KernelBackend):
 
     def add(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:
         terms = args[-1]
-        out = np.zeros((len(terms), *shape[1:]), terms.dtype)
+        out = np.empty((len(terms), *shape[1:]), terms.dtype)
         self.launch(kernel, shape[-1], 1, *args, out)
         if terms.dtype == np.float64:
             return out
@@ -86,10 +86,14 @@ class CpuBackend(KernelBackend):
         return np.einsum("ijk,ijk->ik", a, b)
 
     def over_root(self, top: Array, variance: Array, noise: float) -> Array:
-        # A CPU can look before it does the rare work. A GPU would have to stop for that.
-        if variance.min() > noise:
-            return top / np.sqrt(variance)
-        return super().over_root(top, variance, noise)
+        out = np.empty(top.shape)
+        self.launch("over_root", 1, 1, top.ravel(), variance.ravel(), noise, out.ravel())
+        return out
+
+    def weighted_totals(self, weights: Array, table: Array) -> Array:
+        out = np.empty((len(table), len(weights)))
+        self.launch("weighted_totals", 1, 1, self.as_indices(weights), table, out)
+        return out
 
     def over_remainder(self, parts: Array, fitted: int, scale: float, noise: float) -> Array:
         out = np.empty((len(parts), parts.shape[2]))

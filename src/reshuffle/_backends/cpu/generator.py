@@ -1,6 +1,7 @@
 """The generator is SplitMix64 (Steele, Lea and Flood 2014), used by counter.
 
-Word b of the key's stream starts resample b's stream, whose word s starts stratum s's.
+Word b of the key's stream starts resample b's stream, whose words start its strata's or, in
+a relabelling, those of each stratum's groups.
 """
 
 from typing import Any, TypeAlias
@@ -19,6 +20,8 @@ Word: TypeAlias = Any
 ZERO, ONE = u64(0), u64(1)
 # Added to a counter for the word that replaces a rejected one.
 RETRY = u64(2**40)
+# Past this, a word gives two draws.
+MOST_ROWS_FOR_FOUR_DRAWS = 2**15
 # Words are made a run at a time into a scratch array, in a loop that vectorises.
 RUN = u64(128)
 

@@ -1,10 +1,21 @@
 """Kernels that draw sign flips and relabellings, as bit masks."""
 
+from typing import Any
+
+import numpy as np
 from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
-from reshuffle._backends.cpu.generator import ONE, ZERO, Word, below, word
-from reshuffle._backends.cpu.instructions import count_ones
+from reshuffle._backends.cpu.generator import (
+    MOST_ROWS_FOR_FOUR_DRAWS,
+    ONE,
+    ZERO,
+    Word,
+    fair_word,
+    make_words,
+    word,
+)
+from reshuffle._backends.cpu.instructions import count_ones, high_product
 from reshuffle._backends.cpu.jit import helper, kernel
 
 ALL_ONES = u64(2**64 - 1)
@@ -12,10 +23,11 @@ ALL_ONES = u64(2**64 - 1)
 
 @kernel
 def sign_masks(key: Word, start: int, out: Array) -> None:
-    for row in range(out.shape[0]):
-        stream = word(key, start + row)
+    streams = np.empty(len(out), np.uint64)
+    make_words(key, u64(start), u64(len(out)), streams)
+    for row in range(len(out)):
         for at in range(out.shape[2]):
-            out[row, 0, at] = word(stream, at)
+            out[row, 0, at] = word(streams[row], at)
 
 
 @helper
@@ -29,54 +41,113 @@ def bits_between(at: Word, low: Word, high: Word) -> Word:
     return bits
 
 
+@helper
+def take_by_chance(streams: Array, chance: int, free: Array, taken: Array, counts: Array) -> Word:
+    """Take each free row with a chance given in 64ths. Returns how many words that used."""
+    counter, lowest = ZERO, count_ones(u64((chance & -chance) - 1))
+    for at in range(len(free)):
+        for row in range(len(streams)):
+            taken[at, row] = ALL_ONES if chance >= 64 else ZERO
+        for digit in range(lowest, 6 if chance < 64 else 0):
+            for row in range(len(streams)):
+                w = word(streams[row], counter)
+                taken[at, row] = taken[at, row] | w if (chance >> digit) & 1 else taken[at, row] & w
+            counter += ONE
+        for row in range(len(streams)):
+            taken[at, row] &= free[at, row]
+            counts[row] += count_ones(taken[at, row])
+    return counter
+
+
+@helper
+def swap_if_short(free: Array, taken: Array, excess: Array) -> None:
+    for at in range(len(free)):
+        for row in range(len(excess)):
+            taken[at, row] ^= free[at, row] if excess[row] < 0 else ZERO
+
+
+@helper
+def drop_at_random(
+    streams: Array, counter: Word, low: Word, n: Word, masks: Array, surplus: Array, waiting: Array
+) -> None:
+    """Clear `surplus` random bits of each mask, by trying any of n positions until enough hit."""
+    tries = 4 if n <= MOST_ROWS_FOR_FOUR_DRAWS else 2
+    span, left = n * n * (n * n if tries == 4 else ONE), ZERO
+    for row in range(len(streams)):
+        waiting[left] = row
+        left += u64(surplus[row] > 0)
+    while left:
+        passed, left = left, ZERO
+        for turn in range(passed):
+            row = waiting[turn]
+            w, wanted = fair_word(streams[row], counter, span), surplus[row]
+            for _ in range(tries):
+                position, w = low + high_product(w, n), w * n
+                at, bit = position >> u64(6), position & u64(63)
+                hit = (masks[at, row] >> bit) & u64(wanted > 0)
+                masks[at, row] ^= hit << bit
+                wanted -= np.int64(hit)
+            surplus[row], waiting[left] = wanted, row
+            left += u64(wanted > 0)
+        counter += ONE
+
+
+@helper
+def deal_stratum(
+    resamples: Array, stratum: int, low: Word, n: Word, sizes: Array, scratch: Any, out: Array
+) -> None:
+    first, last, rows = low >> u64(6), len(sizes) - 1, len(resamples)
+    words = ((low + n + u64(63)) >> u64(6)) - first
+    streams, waiting, excess, surplus, free, taken = scratch
+    streams, excess, free, left = streams[:rows], excess[:rows], free[:words], np.int64(n)
+    for at in range(words):
+        for row in range(rows):
+            free[at, row] = bits_between(first + at, low, low + n)
+    for group in range(last):
+        if sizes[group] == 0:
+            continue
+        for row in range(rows):
+            streams[row] = word(resamples[row], stratum * len(sizes) + group)
+            excess[row] = -sizes[group]
+        # Rounded away from a half, because the cheap correction is toward it.
+        used = take_by_chance(streams, 65 * sizes[group] // left, free, taken, excess)
+        for row in range(rows):
+            surplus[row] = abs(excess[row])
+        swap_if_short(free, taken, excess)
+        drop_at_random(streams, used, low & u64(63), n, taken, surplus, waiting)
+        swap_if_short(free, taken, excess)
+        for at in range(words):
+            for row in range(rows):
+                free[at, row] ^= taken[at, row]
+                out[row, group, first + at] |= taken[at, row]
+        left -= sizes[group]
+    for at in range(words):
+        for row in range(rows):
+            out[row, last, first + at] |= free[at, row]
+
+
 @kernel
 def group_masks(key: Word, start: int, bounds: Array, sizes: Array, out: Array) -> None:
-    """Deal rows into groups. `out` starts as zeros; its last mask holds the rows still free.
+    """Deal rows into groups. `out` starts as zeros.
 
     A group takes each free row with about the right chance, 64 rows at a time, and then takes
     or gives back random rows until it has its size. No step favours a row, so every subset of
-    that size is equally likely.
+    that size is equally likely. Several resamples take each step together, which hides how
+    unpredictable the last one's length is.
     """
-    last = sizes.shape[1] - 1
-    for row in range(out.shape[0]):
+    words = out.shape[2]
+    rows = min(max(4096 // words, 8), 64, len(out))
+    resamples, streams = np.empty(rows, np.uint64), np.empty(rows, np.uint64)
+    scratch = (
+        streams, np.empty(rows, np.uint64), np.empty(rows, np.int64), np.empty(rows, np.int64),
+        np.empty((words, rows), np.uint64), np.empty((words, rows), np.uint64),
+    )  # fmt: skip
+    for first in range(0, len(out), rows):
+        some = resamples[: len(out) - first]
+        make_words(key, u64(start + first), u64(len(some)), some)
         for stratum in range(len(sizes)):
-            stream = word(word(key, start + row), stratum)
-            counter = ZERO
-            low, high = u64(bounds[stratum]), u64(bounds[stratum + 1])
-            words = range(low >> u64(6), (high + u64(63)) >> u64(6))
-            for at in words:
-                out[row, last, at] |= bits_between(at, low, high)
-            free = bounds[stratum + 1] - bounds[stratum]
-            for group in range(last):
-                size = sizes[stratum, group]
-                if size == 0:
-                    continue
-                # In 64ths, rounded away from a half: the cheap correction is toward it.
-                chance = 65 * size // free
-                excess = -size
-                if chance:
-                    lowest = count_ones(u64((chance & -chance) - 1))
-                    for at in words:
-                        bits = ALL_ONES if chance >= 64 else ZERO
-                        for digit in range(lowest, 6 if chance < 64 else 0):
-                            w = word(stream, counter)
-                            counter += ONE
-                            bits = bits | w if (chance >> digit) & 1 else bits & w
-                        bits &= out[row, last, at] & bits_between(at, low, high)
-                        out[row, group, at] |= bits
-                        out[row, last, at] ^= bits
-                        excess += count_ones(bits)
-                giver, taker = (u64(group), u64(last)) if excess > 0 else (u64(last), u64(group))
-                excess = abs(excess)
-                while excess:
-                    position = low + below(stream, counter, high - low)
-                    counter += ONE
-                    at = position >> u64(6)
-                    bits = out[row, giver, at] & (ONE << (position & u64(63)))
-                    out[row, giver, at] ^= bits
-                    out[row, taker, at] |= bits
-                    excess -= bits != ZERO
-                free -= size
+            low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
+            deal_stratum(some, stratum, low, n, sizes[stratum], scratch, out[first:])
 
 
 @kernel

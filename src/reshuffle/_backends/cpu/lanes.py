@@ -47,22 +47,21 @@ _define((operator.mul,), "fmul")
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    first = builder.gep(data, [builder.mul(args[1], args[1].type(WIDTH))])
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    return builder.gep(builder.bitcast(data, args[2].type.as_pointer()), [args[1]])
 
 
-def _load(_: Any, array: Any, at: Any) -> Any:
+def _load_as(_: Any, array: Any, at: Any, like: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=8)
 
-    return _LANES(array, numba.int64), generate
+    return like(array, numba.int64, like), generate
 
 
 def _store(_: Any, array: Any, at: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[2], _address(context, builder, signature, args), align=8)
 
-    return numba.void(array, numba.int64, _LANES), generate
+    return numba.void(array, numba.int64, value), generate
 
 
 def _spread(_: Any, value: Any) -> Any:
@@ -89,12 +88,18 @@ def _lane(_: Any, value: Any, at: Any) -> Any:
     return numba.float64(_LANES, numba.int64), generate
 
 
-# The first two take a contiguous float64 array, and which run of eight in it. Nothing is checked.
-load: Callable[[Any, Any], Lanes] = intrinsic(_load)
+# The first two see a contiguous float64 array as one of lanes, or of floats, as their last
+# argument is. They check no bounds.
+load_as: Callable[[Array, Any, Lanes], Lanes] = intrinsic(_load_as)
 store: Callable[[Any, Any, Lanes], None] = intrinsic(_store)
 spread: Callable[[float], Lanes] = intrinsic(_spread)
 zero_if_nan: Callable[[Lanes], Lanes] = intrinsic(_zero_if_nan)
 lane: Callable[[Lanes, int], float] = intrinsic(_lane)
+
+
+@helper
+def load(array: Array, at: int) -> Lanes:
+    return load_as(array, at, spread(0.0))
 
 
 @helper

@@ -1,42 +1,98 @@
 """Kernels that read bit masks, shaped (resamples, groups, words), with row i at bit i."""
 
+from typing import Any
+
 import numpy as np
 from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
-from reshuffle._backends.cpu.generator import ONE
+from reshuffle._backends.cpu.generator import ONE, Word
 from reshuffle._backends.cpu.instructions import count_ones
-from reshuffle._backends.cpu.jit import kernel
+from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.lanes import WIDTH, Lanes, aligned_empty, load_as, spread, store
+
+
+@helper
+def tabulate(values: Array, rows: int, on: Lanes, off: Lanes, bits: int, table: Array) -> None:
+    """For each run of `bits` rows, the sum that each pattern of their bits stands for."""
+    for run in range(rows // bits):
+        first = run << bits
+        store(table, first, off - off)
+        for bit in range(bits):
+            value = load_as(values, run * bits + bit, on)
+            for entry in range(first, first + (1 << bit)):
+                before = load_as(table, entry, on)
+                store(table, entry + (1 << bit), before + value * on)
+                store(table, entry, before + value * off)
+
+
+@helper
+def byte_sum(w: Word, byte: int, bits: int, table: Array, like: Lanes) -> Lanes:
+    pattern = np.int64(w >> u64(8 * byte)) & 255
+    if bits == 8:
+        return load_as(table, 256 * byte + pattern, like)
+    low, high = 32 * byte + (pattern & 15), 32 * byte + 16 + (pattern >> 4)
+    return load_as(table, low, like) + load_as(table, high, like)
+
+
+@helper
+def word_sum(w: Word, quarters: int, bits: int, table: Array, like: Lanes) -> Lanes:
+    added = byte_sum(w, 0, bits, table, like) + byte_sum(w, 1, bits, table, like)
+    if quarters > 1:
+        added += byte_sum(w, 2, bits, table, like) + byte_sum(w, 3, bits, table, like)
+    if quarters > 2:
+        added += byte_sum(w, 4, bits, table, like) + byte_sum(w, 5, bits, table, like)
+    if quarters > 3:
+        added += byte_sum(w, 6, bits, table, like) + byte_sum(w, 7, bits, table, like)
+    return added
+
+
+@helper
+def add_by_table(
+    masks: Array, on: Lanes, off: Lanes, terms: Array, width: int, scratch: Any, out: Array
+) -> None:
+    """`on` and `off` are floats for a width of 1, and otherwise lanes, one for each term."""
+    (values, table, added), (count, n), (_, groups, rows) = scratch, terms.shape, out.shape
+    # Either table fills half of a small first-level cache.
+    bits, zero = 8 if width == 1 else 4, off - off
+    for at in range(masks.shape[2]):
+        left = min(n - 64 * at, 64)
+        quarters = (left + 15) // 16
+        for row in range(16 * quarters):
+            store(values, row, zero)
+        for term in range(count):
+            for row in range(left):
+                values[u64(row * width + term)] = terms[term, u64(64 * at + row)]
+        tabulate(values, 16 * quarters, on, off, bits, table)
+        for group in range(groups):
+            for row in range(rows):
+                slot = group * rows + row
+                more = word_sum(masks[row, group, at], quarters, bits, table, zero)
+                store(added, slot, load_as(added, slot, zero) + more if at else more)
+    for group in range(groups):
+        for first in range(0, rows, 128):
+            for term in range(count):
+                for row in range(u64(first), u64(min(first + 128, rows))):
+                    out[term, group, row] = added[
+                        (u64(group * rows) + row) * u64(width) + u64(term)
+                    ]
 
 
 @kernel
 def mask_sums(masks: Array, on: float, off: float, terms: Array, out: Array) -> None:
-    """Add each term, times `on` where its bit is set and `off` elsewhere, into zeros.
+    """Add each term, times `on` where its bit is set and `off` elsewhere.
 
-    Eight rows cost one look-up, in a table of their 256 possible sums.
+    One look-up in a table of partial sums serves eight rows of one term, or four rows of eight.
     """
-    n = terms.shape[1]
-    table = np.empty((8, 256), terms.dtype)
-    for term in range(len(terms)):
-        for at in range(masks.shape[2]):
-            for byte in range(8):
-                table[byte, 0] = 0
-                for bit in range(8):
-                    position = 64 * at + 8 * byte + bit
-                    value = terms[term, position] if position < n else terms.dtype.type(0)
-                    half, if_on, if_off = ONE << u64(bit), value * on, value * off
-                    for entry in range(half):
-                        table[byte, half + entry] = table[byte, entry] + if_on
-                    for entry in range(half):
-                        table[byte, entry] += if_off
-            for group in range(out.shape[1]):
-                for row in range(len(masks)):
-                    w = masks[row, group, at]
-                    a = table[0, w & u64(255)] + table[1, (w >> u64(8)) & u64(255)]
-                    b = table[2, (w >> u64(16)) & u64(255)] + table[3, (w >> u64(24)) & u64(255)]
-                    c = table[4, (w >> u64(32)) & u64(255)] + table[5, (w >> u64(40)) & u64(255)]
-                    d = table[6, (w >> u64(48)) & u64(255)] + table[7, w >> u64(56)]
-                    out[term, group, row] += (a + b) + (c + d)
+    slots = out.shape[1] * out.shape[2]
+    scratch = aligned_empty(64), aligned_empty(256), aligned_empty(slots)
+    for first in range(0, len(terms), WIDTH):
+        some, sums = terms[first : first + WIDTH], out[first : first + WIDTH]
+        if len(some) > 2:
+            add_by_table(masks, spread(on), spread(off), some, WIDTH, scratch, sums)
+        else:
+            for at in range(len(some)):
+                add_by_table(masks, on, off, some[at : at + 1], 1, scratch, sums[at : at + 1])
 
 
 @kernel

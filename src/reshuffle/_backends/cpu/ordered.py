@@ -38,15 +38,29 @@ def indexed_sums(indices: Array, cuts: Array, terms: Array, out: Array) -> None:
 
 
 @kernel
-def positions(weights: Array, order: Array, targets: Array, out: Array) -> None:
+def weighted_totals(weights: Array, table: Array, out: Array) -> None:
+    for row in range(len(weights)):
+        for k in range(len(table)):
+            added = u64(0)
+            for at in range(table.shape[1]):
+                added += u64(weights[row, at]) * u64(table[k, at])
+            out[k, row] = added
+
+
+@kernel
+def positions(
+    weights: Array, order: Array, targets: Array, before: Array, place: int, out: Array
+) -> None:
     n = u64(order.shape[1])
     for row in range(len(weights)):
         for feature in range(len(order)):
-            at, reached = u64(0), 0
+            at = u64(place)
+            reached = int(before[min(feature, len(before) - 1), min(row, before.shape[1] - 1)])
             for k in range(len(targets)):
                 target = targets[k, min(row, targets.shape[1] - 1)]
-                if reached > target:
-                    at, reached = u64(0), 0
+                while at and reached > target:
+                    at -= u64(1)
+                    reached -= weights[row, order[feature, at]]
                 while at + STRIDE < n:
                     ahead = reached
                     for step in range(STRIDE):

@@ -7,6 +7,7 @@ from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.generator import (
+    MOST_ROWS_FOR_FOUR_DRAWS,
     ONE,
     RUN,
     ZERO,
@@ -19,8 +20,6 @@ from reshuffle._backends.cpu.generator import (
 )
 from reshuffle._backends.cpu.instructions import high_product
 from reshuffle._backends.cpu.jit import helper, kernel, reordering_kernel
-
-MOST_ROWS_FOR_FOUR_DRAWS = 2**15
 
 
 @helper
@@ -166,9 +165,11 @@ def drawn_sum(stream: Word, n: Word, omitted: Word, values: Array, words: Array)
 def replacement_sums(
     key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, out: Array
 ) -> None:
-    """Add each term over the rows drawn, into zeros."""
+    """Add each term over the rows drawn."""
     words = np.empty(RUN, np.uint64)
     for term in range(len(terms)):
+        for row in range(out.shape[1]):
+            out[term, row] = 0
         for stratum in range(len(bounds) - 1):
             values = terms[term, bounds[stratum] : bounds[stratum + 1]]
             n = u64(len(values))

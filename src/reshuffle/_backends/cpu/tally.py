@@ -1,12 +1,9 @@
 """Kernels that read a tile of scores or sums in one pass. Their callers say what for."""
 
 import numpy as np
-from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.jit import helper, kernel
-
-STRIDE = u64(32)
 
 
 @kernel
@@ -23,31 +20,38 @@ def tail_counts(scores: Array, low: Array, high: Array, out: Array) -> None:
 
 @helper
 def signed(score: float, sign: int) -> float:
-    return abs(score) if sign == 0 else score * sign
+    """NaN is larger than everything."""
+    return np.inf if score != score else abs(score) if sign == 0 else score * sign
 
 
 @helper
 def escapes(value: float, start: float, low: float, high: float) -> bool:
-    """Written so that NaN is larger than everything."""
-    return (not value < start) & ((start < low) | (not value <= high))
+    return (value >= start) & ((start < low) | (value > high))
 
 
 @helper
-def escaping(
-    scores: Array, feature: int, rows: range, sign: int, start: float, widest: Array
-) -> int:
+def escaping(scores: Array, feature: int, sign: int, start: float, widest: Array) -> int:
     count = 0
-    for row in rows:
+    for row in range(scores.shape[1]):
         count += escapes(signed(scores[feature, row], sign), start, widest[0, row], widest[1, row])
     return count
 
 
 @helper
-def merge(row: int, low: float, high: float, widest: Array, apart: Array, progress: Array) -> None:
+def widen(scores: Array, feature: int, sign: int, start: float, widest: Array) -> None:
+    """Join each range to its resample's widest, where the two meet."""
+    for row in range(scores.shape[1]):
+        value, least, most = signed(scores[feature, row], sign), widest[0, row], widest[1, row]
+        meets = (value >= start) & (start <= most) & (value >= least)
+        widest[0, row] = start if meets & (start < least) else least
+        widest[1, row] = value if meets & (value > most) else most
+
+
+@helper
+def set_apart(
+    row: int, low: float, high: float, widest: Array, apart: Array, progress: Array
+) -> None:
     least, most = widest[0, row], widest[1, row]
-    if low <= most and high >= least:
-        widest[0, row], widest[1, row] = min(low, least), max(high, most)
-        return
     if high - low > most - least:
         widest[0, row], widest[1, row], low, high = low, high, least, most
     if low <= high:
@@ -63,21 +67,31 @@ def cover(
 
     `progress` holds the features done and the ranges set apart. It stops when `apart` is full.
     """
-    rows = u64(scores.shape[1])
-    while progress[0] < len(scores) and progress[1] + scores.shape[1] <= len(apart):
+    rows = scores.shape[1]
+    while progress[0] < len(scores) and progress[1] + rows <= len(apart):
         feature, start = progress[0], starts[progress[0]]
         progress[0] += 1
-        if start != start or not escaping(scores, feature, range(rows), sign, start, widest):
+        if start != start or not escaping(scores, feature, sign, start, widest):
             continue
-        for first in range(u64(0), rows, STRIDE):
-            some = range(first, min(first + STRIDE, rows))
-            if escaping(scores, feature, some, sign, start, widest):
-                for row in some:
-                    value = signed(scores[feature, row], sign)
-                    if escapes(value, start, widest[0, row], widest[1, row]):
-                        merge(
-                            row, start, value if value == value else np.inf, widest, apart, progress
-                        )
+        widen(scores, feature, sign, start, widest)
+        if not escaping(scores, feature, sign, start, widest):
+            continue
+        for row in range(rows):
+            value = signed(scores[feature, row], sign)
+            if escapes(value, start, widest[0, row], widest[1, row]):
+                set_apart(row, start, value, widest, apart, progress)
+
+
+@helper
+def quotient(top: float, variance: float, noise: float) -> float:
+    value: float = top / np.sqrt(variance if variance > noise else 0.0)
+    return value if variance > noise or top * top > noise else 0.0
+
+
+@kernel
+def over_root(top: Array, variance: Array, noise: float, out: Array) -> None:
+    for at in range(len(out)):
+        out[at] = quotient(top[at], variance[at], noise)
 
 
 @kernel
@@ -91,6 +105,4 @@ def over_remainder(parts: Array, fitted: int, scale: float, noise: float, out: A
                 left[row] -= parts[feature, part, row] ** 2
         last = parts.shape[1] - 1
         for row in range(len(left)):
-            top, variance = parts[feature, last, row], left[row] * scale
-            value = top / np.sqrt(variance if variance > noise else 0.0)
-            out[feature, row] = value if variance > noise or top * top > noise else 0.0
+            out[feature, row] = quotient(parts[feature, last, row], left[row] * scale, noise)

@@ -1,6 +1,7 @@
 // Random words and ranks. They make the same bits as cpu/generator.py.
 
 #define RETRY (1ULL << 40)
+#define MOST_ROWS_FOR_FOUR_DRAWS (1 << 15)
 
 __device__ inline u64 word(u64 stream, u64 counter) {
     u64 z = stream + (counter + 1) * 0x9E3779B97F4A7C15ULL;

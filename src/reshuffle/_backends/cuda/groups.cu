@@ -19,16 +19,18 @@ KERNEL(group_masks, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY2(const 
     u64* const masks = out + thread * out_1 * out_2;
     u64* const pool = masks + (sizes_1 - 1) * out_2;
     for (i64 stratum = 0; stratum < sizes_0; stratum++) {
-        const u64 stream = word(word(key, start + thread), stratum);
         const i64 low = bounds[stratum], high = bounds[stratum + 1];
         const i64 first = low >> 6, end = (high + 63) >> 6;
-        u64 counter = 0;
+        const u64 n = high - low;
+        const int tries = n <= MOST_ROWS_FOR_FOUR_DRAWS ? 4 : 2;
         i64 free_rows = high - low;
         for (i64 at = first; at < end; at++) pool[at] |= bits_between(at, low, high);
         for (i64 group = 0; group < sizes_1 - 1; group++) {
             u64* const members = masks + group * out_2;
             const i64 size = sizes[stratum * sizes_1 + group];
             if (size == 0) continue;
+            const u64 stream = word(word(key, start + thread), stratum * sizes_1 + group);
+            u64 counter = 0;
             const i64 chance = 65 * size / free_rows;
             const int lowest = __popcll((chance & -chance) - 1);
             i64 excess = -size;
@@ -46,11 +48,14 @@ KERNEL(group_masks, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY2(const 
             u64* const giver = excess > 0 ? members : pool;
             u64* const taker = excess > 0 ? pool : members;
             for (excess = excess < 0 ? -excess : excess; excess;) {
-                const i64 position = low + below(stream, counter++, high - low);
-                const u64 bit = giver[position >> 6] & (1ULL << (position & 63));
-                giver[position >> 6] ^= bit;
-                taker[position >> 6] |= bit;
-                excess -= bit != 0;
+                u64 w = fair_word(stream, counter++, tries == 4 ? n * n * n * n : n * n);
+                for (int tried = 0; tried < tries && excess; tried++, w *= n) {
+                    const i64 position = low + __umul64hi(w, n);
+                    const u64 bit = giver[position >> 6] & (1ULL << (position & 63));
+                    giver[position >> 6] ^= bit;
+                    taker[position >> 6] |= bit;
+                    excess -= bit != 0;
+                }
             }
             free_rows -= size;
         }

@@ -26,15 +26,16 @@ KERNEL(ordered_sums, ARRAY2(const double, values), ARRAY1(const i64, order),
 
 // The next two have one lane for each feature.
 KERNEL(positions, ARRAY2(const int, weights), ARRAY2(const int, order), ARRAY2(const i64, targets),
-       ARRAY3(i64, out)) {
+       ARRAY2(const double, before), i64 place, ARRAY3(i64, out)) {
     ACROSS_ROWS;
     const i64 n = order_1;
     const int* const weight = weights + row * weights_1;
     const int* const sorted = order + lane * n;
-    i64 at = 0, reached = 0;
+    i64 at = place;
+    i64 reached = (i64)before[lesser(lane, before_0 - 1) * before_1 + lesser(row, before_1 - 1)];
     for (i64 k = 0; k < targets_0; k++) {
         const i64 target = targets[k * targets_1 + lesser(row, targets_1 - 1)];
-        if (reached > target) at = reached = 0;
+        while (at && reached > target) reached -= weight[sorted[--at]];
         while (at + 1 < n && reached + weight[sorted[at]] <= target) reached += weight[sorted[at++]];
         out[(k * lanes + lane) * rows + row] = at;
     }

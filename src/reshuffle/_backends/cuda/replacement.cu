@@ -1,7 +1,5 @@
 // Kernels that draw rows with replacement. They make the same bits as cpu/replacement.py.
 
-#define MOST_ROWS_FOR_FOUR_DRAWS (1 << 15)
-
 // Calls visit(slot, row drawn) for this lane's share of one resample with replacement.
 template <typename Visit>
 __device__ inline void each_draw(u64 resample, const i64* bounds, i64 strata, i64 omit_one,

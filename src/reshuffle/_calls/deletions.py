@@ -1,0 +1,38 @@
+"""Which units a jackknife deletes together, where one at a time would take too long."""
+
+import math
+
+import numpy as np
+
+from reshuffle._backends.cpu import CPU
+from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.segments import Segments
+from reshuffle._calls.limits import MOST_JACKKNIFED_BY_CALLABLE, refuse_past
+from reshuffle._plans import Draws, Integers, LeaveOut, Shuffles, bounds_of
+from reshuffle._statistics.estimator import Scheme
+
+# Past this many units, BCa's jackknife deletes groups.
+MOST_DELETIONS = 2000
+
+
+def shuffled(units: int, strata: Segments | None) -> Integers:
+    """A fixed random order within strata. In sorted data, neighbours would be alike."""
+    plan = Shuffles(strata.bounds if strata else bounds_of([units]))
+    return Resampler(CPU, Draws(plan)).indices(Batch(range(1)))[0].astype(np.int64)  # type: ignore[no-any-return]
+
+
+def dealt(units: int, size: int) -> Integers:
+    """An order in which each run of `size` is spread evenly over the units, and so the strata."""
+    used = units // size * size
+    return np.r_[np.arange(used).reshape(size, -1).T.ravel(), used:units]  # type: ignore[no-any-return]
+
+
+def deletions(scheme: Scheme, *, exact: bool) -> tuple[LeaveOut, Integers]:
+    """A plan that deletes runs of units, and the order of the units that it runs over."""
+    n = scheme.blocks.count if scheme.blocks else scheme.source.plan.n
+    plan = LeaveOut(n, 1 if exact else math.ceil(n / MOST_DELETIONS))
+    remedy = "A function of means has no such limit. For anything else, use `bootstrap`."
+    refuse_past(
+        plan.count, MOST_JACKKNIFED_BY_CALLABLE, "The number of calls to `statistic`", remedy
+    )
+    return plan, shuffled(n, scheme.strata)[dealt(n, plan.size)] if plan.size > 1 else np.arange(n)
