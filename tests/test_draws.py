@@ -10,8 +10,9 @@ from scipy import stats
 
 import reshuffle as rs
 from reshuffle._backends.cpu import CPU
+from reshuffle._backends.products import products_of
 from reshuffle._backends.resampler import Batch, Resampler
-from reshuffle._backends.sums import products_of, sums_of
+from reshuffle._backends.sums import sums_of
 from reshuffle._plans import (
     Blocks,
     Draws,

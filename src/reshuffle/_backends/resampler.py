@@ -71,6 +71,10 @@ class Resampler:
         """GPU threads for a resample whose entries are independent."""
         return min(self.plan.n // 16 + 1, max(self.plan.n // 256, 32), 2**16)
 
+    @cached_property
+    def _observed(self) -> Array:
+        return self.drawer.as_indices(self.table("observed")[None, :])
+
     def kernel_arguments(self, batch: Batch) -> tuple[Any, ...]:
         """How the kernels for draws with replacement, for blocks and for shuffles begin."""
         plan, lead = self.plan, (self.key, batch.start)
@@ -144,7 +148,7 @@ class Resampler:
         else:
             self._shuffle(batch, out)
             if isinstance(plan, Relabelling) and len(plan.sizes) > 1:
-                out[...] = out[:, self.table("observed")]
+                out[...] = self.drawer.take(out, self._observed)[:, 0, :]
 
     def draw_indices(self, batch: Batch) -> Array:
         plan, drawer = self.plan, self.drawer

@@ -113,7 +113,7 @@ def welch(samples: Sequence[Array], source: Resampler) -> Scorer:
     xp, sizes = namespace(samples[0]), sizes_of(samples)
     values, pivot, unit = scaled_about_pivot(pooled(samples))
     n = array_like(values, sizes, xp.float64)[:, None]
-    sums = sums_of(source, [values, values * values], range(len(sizes)))
+    sums = sums_of(source, [values, values * values], every_group=True)
     rounding = 4 * adding_error(sum(sizes), source.epsilon(values))
 
     def floors(squares: Array, relative: float) -> Array:

@@ -10,9 +10,10 @@ from typing import Literal, TypeAlias
 
 from reshuffle._arrays import Array, namespace, nonzero_or_one, total
 from reshuffle._backends.base import Backend
+from reshuffle._backends.products import products_of
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._backends.sums import Sums, products_of, stacked_sums
+from reshuffle._backends.sums import Sums, stacked_sums
 from reshuffle._statistics.model import Model
 from reshuffle._statistics.rounding import (
     EPSILON,

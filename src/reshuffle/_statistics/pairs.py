@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from reshuffle._arrays import Array, largest, namespace, total
+from reshuffle._backends.products import products_of
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._backends.sums import products_of
 from reshuffle._statistics.ranks import rank_scores
 from reshuffle._statistics.rounding import Standardised, adding_error, standardise
 from reshuffle._statistics.scorer import Scorer, quotient_range

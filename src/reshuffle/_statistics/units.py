@@ -45,7 +45,7 @@ def of_means(
     form, sizes = statistic.form(*columns).over(clusters), plan.sizes[0].tolist()
     delta = Delta(form, source.epsilon(form.terms[0]))
     terms = delta.terms()
-    sums = sums_of(source, terms if studentized else form.terms, range(len(sizes)))
+    sums = sums_of(source, terms if studentized else form.terms, every_group=True)
     n = array_like(form.terms[0], sizes, xp.float64)[:, None]
 
     def summaries(means: Sequence[Sequence[Array]], *, errors: bool) -> list[Array]:

@@ -48,51 +48,65 @@ def word_sum(w: Word, quarters: int, bits: int, table: Array, like: Lanes) -> La
 
 
 @helper
-def add_by_table(
-    masks: Array, on: Lanes, off: Lanes, terms: Array, width: int, scratch: Any, out: Array
+def add_rows(
+    masks: Array, on: Lanes, off: Lanes, terms: Array, low: int, high: int, width: int, scratch: Any
 ) -> None:
     """`on` and `off` are floats for a width of 1, and otherwise lanes, one for each term."""
-    (values, table, added), (count, n), (_, groups, rows) = scratch, terms.shape, out.shape
+    (values, table, added, groups), rows = scratch, len(masks)
     # Either table fills half of a small first-level cache.
-    bits, zero = 8 if width == 1 else 4, off - off
-    for at in range(masks.shape[2]):
-        left = min(n - 64 * at, 64)
-        quarters = (left + 15) // 16
+    bits, zero, first = 8 if width == 1 else 4, off - off, low
+    while first < high:
+        at, skipped = first >> 6, first & 63
+        count = min(high - first, 64 - skipped)
+        quarters = (count + 15) // 16
         for row in range(16 * quarters):
             store(values, row, zero)
-        for term in range(count):
-            for row in range(left):
-                values[u64(row * width + term)] = terms[term, u64(64 * at + row)]
+        for term in range(len(terms)):
+            for row in range(count):
+                values[u64(row * width + term)] = terms[term, u64(first + row)]
         tabulate(values, 16 * quarters, on, off, bits, table)
         for group in range(groups):
             for row in range(rows):
                 slot = group * rows + row
-                more = word_sum(masks[row, group, at], quarters, bits, table, zero)
-                store(added, slot, load_as(added, slot, zero) + more if at else more)
-    for group in range(groups):
+                more = word_sum(masks[row, group, at] >> u64(skipped), quarters, bits, table, zero)
+                store(added, slot, load_as(added, slot, zero) + more if first > low else more)
+        first += count
+
+
+@helper
+def copy_out(added: Array, width: int, stratum: int, strata: int, out: Array) -> None:
+    rows = out.shape[2]
+    for group in range(out.shape[1] // strata):
+        cell, own = u64(group * strata + stratum), added[group * rows * width :]
         for first in range(0, rows, 128):
-            for term in range(count):
+            for term in range(len(out)):
                 for row in range(u64(first), u64(min(first + 128, rows))):
-                    out[term, group, row] = added[
-                        (u64(group * rows) + row) * u64(width) + u64(term)
-                    ]
+                    out[term, cell, row] = own[row * u64(width) + u64(term)]
 
 
 @kernel
-def mask_sums(masks: Array, on: float, off: float, terms: Array, out: Array) -> None:
-    """Add each term, times `on` where its bit is set and `off` elsewhere.
+def mask_sums(masks: Array, on: float, off: float, bounds: Array, terms: Array, out: Array) -> None:
+    """Add each term, times `on` where its bit is set and `off` elsewhere, between the bounds.
 
-    One look-up in a table of partial sums serves eight rows of one term, or four rows of eight.
+    `out` is (terms, groups · strata, resamples). One look-up in a table of partial sums serves
+    eight rows of one term, or four rows of eight.
     """
-    slots = out.shape[1] * out.shape[2]
-    scratch = aligned_empty(64), aligned_empty(256), aligned_empty(slots)
-    for first in range(0, len(terms), WIDTH):
-        some, sums = terms[first : first + WIDTH], out[first : first + WIDTH]
-        if len(some) > 2:
-            add_by_table(masks, spread(on), spread(off), some, WIDTH, scratch, sums)
-        else:
-            for at in range(len(some)):
-                add_by_table(masks, on, off, some[at : at + 1], 1, scratch, sums[at : at + 1])
+    strata, term = len(bounds) - 1, 0
+    groups = out.shape[1] // strata
+    added = aligned_empty(groups * len(masks))
+    scratch = aligned_empty(64), aligned_empty(256), added, groups
+    while term < len(terms):
+        width = WIDTH if len(terms) - term > 2 else 1
+        some, sums = terms[term : term + width], out[term : term + width]
+        for stratum in range(strata):
+            low, high = bounds[stratum], bounds[stratum + 1]
+            if width == 1:
+                add_rows(masks, on, off, some, low, high, 1, scratch)
+                copy_out(added, 1, stratum, strata, sums)
+            else:
+                add_rows(masks, spread(on), spread(off), some, low, high, WIDTH, scratch)
+                copy_out(added, WIDTH, stratum, strata, sums)
+        term += width
 
 
 @kernel

@@ -31,10 +31,14 @@ def indexed_sums(indices: Array, cuts: Array, terms: Array, out: Array) -> None:
     for term in range(len(terms)):
         for row in range(len(indices)):
             for group in range(out.shape[1]):
-                added = terms.dtype.type(0)
-                for at in range(u64(cuts[group]), u64(cuts[group + 1])):
-                    added += terms[term, indices[row, at]]
-                out[term, group, row] = added
+                first, end = u64(cuts[group]), u64(cuts[group + 1])
+                even = odd = terms.dtype.type(0)
+                for at in range(first, end - ((end - first) & u64(1)), u64(2)):
+                    even += terms[term, indices[row, at]]
+                    odd += terms[term, indices[row, at + u64(1)]]
+                if (end - first) & u64(1):
+                    even += terms[term, indices[row, end - u64(1)]]
+                out[term, group, row] = even + odd
 
 
 @kernel

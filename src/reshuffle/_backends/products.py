@@ -1,0 +1,152 @@
+"""Each resample's sums of products, in which one factor stays put and the other is rearranged."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import TypeAlias
+
+import numpy as np
+
+from reshuffle._arrays import Array, widened
+from reshuffle._backends.base import Cost
+from reshuffle._backends.cpu import CPU
+from reshuffle._backends.resampler import MOST_ADDED_FEATURES, Batch, Resampler
+from reshuffle._backends.segments import Segments
+from reshuffle._backends.sums import (
+    Sums,
+    adds,
+    group_sums,
+    in_product_dtype,
+    product_cost,
+    stacked_sums,
+    weight_matrix,
+)
+from reshuffle._plans import Relabelling, Shuffles, SignFlips, bounds_of
+
+# Fixed (features, n) terms, each with its (features or 1, n) partners.
+Products: TypeAlias = Sequence[tuple[Array, Sequence[Array]]]
+
+
+def _pairs(products: Products) -> list[tuple[Array, Array]]:
+    return [(term, partner) for term, partners in products for partner in partners]
+
+
+def _cut(sums: Array, products: Products) -> list[Array]:
+    cuts = accumulate((len(partners) for _, partners in products), initial=0)
+    return [sums[:, start:stop, :] for start, stop in pairwise(cuts)]
+
+
+def _by_cell(
+    source: Resampler, plan: Relabelling, partners: Sequence[Array]
+) -> tuple[Array, Array]:
+    """The partners' values in each stratum's last group, and each other group's lead over that.
+
+    They are (partners, strata) and (partners, groups · strata).
+    """
+    backend, xp = source.backend, source.backend.xp
+    # A row of each cell. An empty cell's is never used.
+    rows = bounds_of(plan.sizes.ravel())[:-1].clip(max=plan.n - 1).reshape(plan.sizes.shape)
+    values = xp.concat([xp.take(x, backend.asarray(rows.T.ravel()), axis=-1) for x in partners])
+    last = values[:, -len(rows) :]
+    return last, values[:, : -len(rows)] - xp.tile(last, (1, plan.groups - 1))
+
+
+def _cell_products(source: Resampler, plan: Relabelling, products: Products) -> Sums:
+    """A row meets one value for each group of its stratum, so sums over groups are enough."""
+    backend, xp = source.backend, source.backend.xp
+    strata = Segments(backend, np.repeat(np.arange(len(plan.sizes)), plan.sizes.sum(axis=1)))
+    terms = [term for term, _ in products]
+    lasts, leads = zip(*(_by_cell(source, plan, partners) for _, partners in products), strict=True)
+    rests = [
+        (strata.sums(term) @ last.T)[:, :, None] for term, last in zip(terms, lasts, strict=True)
+    ]
+    if plan.groups == 2:  # The few leads go into the terms, however many strata there are.
+        each = zip(terms, map(strata.spread, leads), strict=True)
+        sums = stacked_sums(source, [a * b[at, :] for a, b in each for at in range(b.shape[0])])
+        rest = xp.concat(rests, axis=1)
+        return Sums(lambda batch: _cut(sums.read(batch)[0] + rest, products), sums.cost)
+    sums = group_sums(source, terms, plan.groups - 1, by_stratum=True)
+
+    def read(batch: Batch) -> list[Array]:
+        each = zip(leads, sums.read(batch), rests, strict=True)
+        return [lead @ cells + rest for lead, cells, rest in each]
+
+    values = len(_pairs(products)) * terms[0].shape[0]
+    nanoseconds = sums.cost.nanoseconds + values * (2 + 0.03 * plan.sizes.size)
+    return Sums(read, Cost(sums.cost.bytes + 32 * values, nanoseconds, sums.cost.least_rows, True))
+
+
+def _multiplied_products(source: Resampler, products: Products) -> Sums:
+    """All of a fixed term's partners share one matrix product, which reads that term once."""
+    backend, xp, n = source.backend, source.backend.xp, source.plan.n
+    features, count = products[0][0].shape[0], len(_pairs(products))
+    cast = [
+        (in_product_dtype(source, a), in_product_dtype(source, xp.concat(list(each))))
+        for a, each in products
+    ]
+
+    def moved(batch: Batch, rows: Array) -> Array:
+        if isinstance(source.plan, SignFlips):
+            return xp.reshape(rows[:, None, :] * weight_matrix(source, batch), (-1, n))
+        return xp.reshape(backend.take(rows, source.destinations(batch)), (-1, n))
+
+    def read(batch: Batch) -> list[Array]:
+        return [
+            xp.reshape(
+                term @ batch.once(at, partial(moved, batch, rows)).T, (features, -1, batch.rows)
+            )
+            for at, (term, rows) in enumerate(cast)
+        ]
+
+    return Sums(read, product_cost(n, features, count, count))
+
+
+def _added_products(source: Resampler, products: Products) -> Sums:
+    backend, xp, n, pairs = source.backend, source.backend.xp, source.plan.n, _pairs(products)
+    features = pairs[0][0].shape[0]
+    columns = features * len(pairs)
+    if source.drawer is not backend:
+
+        def take_and_add(batch: Batch) -> list[Array]:
+            taken = (a[:, None, :] * backend.take(b, source.destinations(batch)) for a, b in pairs)
+            return _cut(xp.stack([xp.sum(x, axis=-1) for x in taken], axis=1), products)
+
+        return Sums(take_and_add, Cost(16.0 * features * n, 2.0 * columns * n))
+    left, right = (
+        xp.ascontiguousarray(xp.concat([widened(pair[at], features) for pair in pairs]))
+        for at in (0, 1)
+    )
+    # A GPU has nowhere but the index matrix to shuffle in.
+    fused = backend is CPU and features <= MOST_ADDED_FEATURES
+    fused &= isinstance(source.plan, Shuffles) and not source.ranked
+
+    def add(batch: Batch) -> list[Array]:
+        kernel = "shuffled_products" if fused else "indexed_products"
+        orders = source.kernel_arguments(batch) if fused else (source.destinations(batch),)
+        sums = source.drawer.add(kernel, (columns, batch.rows), *orders, left, right)
+        return _cut(sums.reshape(len(pairs), features, batch.rows).swapaxes(0, 1), products)
+
+    row_bytes = 48.0 * columns + (0 if fused else 20 * n)
+    return Sums(add, Cost(row_bytes, (0.6 + 0.3 * columns) * n + 100 * source.ranked))
+
+
+def products_of(source: Resampler, products: Products) -> Sums:
+    """For each fixed term, Σ term · rearranged partner: (features, partners, resamples).
+
+    Partners are shuffled, relabelled or have their signs flipped, as the plan says. If they are
+    relabelled, they must be (1, n), and constant within each stratum's group.
+    """
+    (term, partners), plan = products[0], source.plan
+    if isinstance(plan, Relabelling):
+        # A cell's sum costs as much as about 16 rows of one partner's matrix product.
+        small_cells = 16 * plan.sizes.size * len(products) > plan.n * len(_pairs(products))
+        multiplied = not adds(source, term) or (small_cells and source.multiplies(term))
+        if plan.groups == 2 or not multiplied:
+            return _cell_products(source, plan, products)
+    # Tiles share a batch's rearranged partners, so those must be every feature's.
+    if partners[0].shape[0] == 1 < term.shape[0] and source.multiplies(term):
+        return _multiplied_products(source, products)
+    if not isinstance(plan, SignFlips):
+        return _added_products(source, products)
+    sums = stacked_sums(source, [a * b for a, b in _pairs(products)])
+    return Sums(lambda batch: _cut(sums.read(batch)[0], products), sums.cost)
