@@ -106,7 +106,7 @@ def group_sums(
     drawer, plan, n, stacked = source.drawer, source.plan, source.plan.n, _stacked(source, terms)
     bounds = source.table("bounds") if by_stratum else drawer.asarray(bounds_of([n]))
     columns, cells = len(stacked), groups * (len(bounds) - 1)
-    sum_bytes = (48 + n / 64) * columns * cells
+    sum_bytes = (48 * cells + n / 64 * min(cells, 8)) * columns
     if source.by_shuffle:
         assert isinstance(plan, Relabelling)
         sizes = plan.sizes if by_stratum else plan.sizes.sum(axis=0, keepdims=True)

@@ -78,8 +78,9 @@ class CudaBackend(KernelBackend):
         return self.xp.ascontiguousarray(terms)
 
     def add(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:
-        # The lanes follow n alone, so that a sum rounds the same way in every batch.
-        lanes = min(args[-1].shape[1] // 512 + 1, 1024)
+        # The lanes follow the design alone, so that a sum rounds the same way in every batch.
+        cells = math.prod(shape[1:-1])
+        lanes = min(args[-1].shape[1] // max(512, 64 * cells) + 1, 1024)
         parts = self.empty((lanes, *shape), np.float64)
         self.launch(kernel, shape[-1], lanes, *args, parts)
         return self.xp.sum(parts, axis=0)
