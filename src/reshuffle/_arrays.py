@@ -1,6 +1,6 @@
 """What the Array API standard lacks. Everything here works along the last axis."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -102,6 +102,10 @@ def pick(x: Array, positions: Array) -> Array:
         positions = positions + starts[:, None]
     flat = xp.take(xp.reshape(x, (-1,)), xp.reshape(positions, (-1,)), axis=0)
     return xp.reshape(flat, positions.shape)
+
+
+def each_row(x: Array) -> Iterable[Array]:
+    return x if type(x) is np.ndarray else [x[at, :] for at in range(x.shape[0])]
 
 
 def cut(length: int, width: int) -> list[slice]:

@@ -244,7 +244,7 @@ class KernelBackend(Backend):
         """Run a kernel over `rows` resamples. A GPU gives each `lanes` threads."""
 
     @abstractmethod
-    def pack(self, terms: Array) -> Array:
+    def pack(self, terms: Array) -> Any:
         """(terms, n) float64, laid out for `add`."""
 
     @abstractmethod

@@ -113,7 +113,7 @@ def _added_products(source: Resampler, products: Products) -> Sums:
 
         return Sums(take_and_add, Cost(16.0 * features * n, 2.0 * columns * n))
     left, right = (
-        xp.ascontiguousarray(xp.concat([widened(pair[at], features) for pair in pairs]))
+        source.drawer.pack(xp.concat([widened(pair[at], features) for pair in pairs]))
         for at in (0, 1)
     )
     # A GPU has nowhere but the index matrix to shuffle in.
@@ -127,7 +127,7 @@ def _added_products(source: Resampler, products: Products) -> Sums:
         return _cut(sums.reshape(len(pairs), features, batch.rows).swapaxes(0, 1), products)
 
     row_bytes = 48.0 * columns + (0 if fused else 20 * n)
-    return Sums(add, Cost(row_bytes, (0.6 + 0.3 * columns) * n + 100 * source.ranked))
+    return Sums(add, Cost(row_bytes, (0.8 + 0.06 * columns) * n + 100 * source.ranked))
 
 
 def products_of(source: Resampler, products: Products) -> Sums:

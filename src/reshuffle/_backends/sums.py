@@ -88,7 +88,7 @@ def _drawn_sums(source: Resampler, terms: Sequence[Array]) -> Sums:
         once, each = running_total(stacked, from_zero=True), 3 / plan.length
         twice = drawer.xp.concat([once[:, :-1], once + once[:, -1:]], axis=-1)
         kernel, packed = "block_sums", drawer.pack(twice)
-    elif drawer is CPU and (columns > 2 or n > MOST_CACHED_ROWS):
+    elif drawer is CPU and n > MOST_CACHED_ROWS:
         kernel, packed = "counted_sums", drawer.xp.ascontiguousarray(stacked)
     else:
         kernel, packed = "replacement_sums", drawer.pack(stacked)
@@ -96,7 +96,9 @@ def _drawn_sums(source: Resampler, terms: Sequence[Array]) -> Sums:
     def add(batch: Batch) -> Array:
         return drawer.add(kernel, (columns, batch.rows), *source.kernel_arguments(batch), packed)
 
-    return _by_term(add, terms, Cost((48 + n / 64) * columns, (each * n + 4) * columns))
+    return _by_term(
+        add, terms, Cost((48 + n / 64) * columns, each * n * (1 + columns / 8) + 4 * columns)
+    )
 
 
 def group_sums(
@@ -111,7 +113,7 @@ def group_sums(
         assert isinstance(plan, Relabelling)
         sizes = plan.sizes if by_stratum else plan.sizes.sum(axis=0, keepdims=True)
         cuts = drawer.asarray(bounds_of(sizes.T.ravel()))
-        packed, cost = drawer.pack(stacked), Cost(sum_bytes + 4 * n, (1 + 0.4 * columns) * n, 32)
+        packed, cost = drawer.pack(stacked), Cost(sum_bytes + 4 * n, (1 + 0.06 * columns) * n, 32)
     else:
         drawing = 40 * source.ranked + (0 if isinstance(plan, SignFlips) else 0.1 * n + 40)
         packed, cost = (

@@ -89,7 +89,9 @@ class Engine:
         finish: Callable[[Any], Any] | None,
     ) -> Batches:
         shared = finish is not None and self.workers is not None
-        worthwhile = shared or len(resamples) * cost.nanoseconds > LEAST_SHARED_NANOSECONDS
+        # Without `workers`, threads only gather a callable's data, at about 16 bytes a nanosecond.
+        each = cost.nanoseconds if finish is None else cost.bytes / 16
+        worthwhile = shared or len(resamples) * each > LEAST_SHARED_NANOSECONDS
         threads = self.threads if worthwhile else 1
         rows = self._rows_per_batch(len(resamples), cost, threads)
 

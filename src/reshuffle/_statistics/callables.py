@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, namespace
+from reshuffle._arrays import Array, as_float, each_row, namespace
 from reshuffle._backends.base import Backend, Cost
 from reshuffle._backends.segments import Segments
 from reshuffle._backends.selection import Placement
@@ -95,8 +95,7 @@ class Plain:
         xp, rows = self._xp, samples[0].shape[1]
         lend = self._placement.for_callable
         flat = [lend(xp.reshape(self._shaped(x), (-1, x.shape[-1]))) for x in samples]
-        calls = range(flat[0].shape[0])
-        values = self._checked([self._function(*[x[at, :] for x in flat]) for at in calls])
+        values = self._checked([self._function(*x) for x in zip(*map(each_row, flat), strict=True)])
         return xp.reshape(xp.moveaxis(values, 0, -1), (*values.shape[1:], *self._features, rows))
 
     def _batched(self, samples: Sequence[Array]) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from reshuffle._arrays import Array, DType
 from reshuffle._backends.base import Cost, KernelBackend
+from reshuffle._backends.cpu.packing import Packed, pack, unpack
 
 KERNEL_FILES = (
     "blocks", "generator", "groups", "lagged", "masks", "order_statistics", "ordered",
@@ -48,23 +49,18 @@ class CpuBackend(KernelBackend):
     def launch(self, kernel: str, rows: int, lanes: int, *args: Any) -> None:
         _kernels()[kernel](*map(_unsigned, args))
 
-    def pack(self, terms: Array) -> Array:
-        """Pair terms as complex numbers: one load and one add then serve both."""
-        if len(terms) == 1:
-            return np.require(terms, requirements=["C", "W"])
-        packed = terms[::2].astype(np.complex128, order="C")
-        packed.imag[: len(terms) // 2] = terms[1::2]
-        return packed
+    def pack(self, terms: Array) -> Packed:
+        return pack(terms)
 
     def add(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:
-        terms = args[-1]
-        out = np.empty((len(terms), *shape[1:]), terms.dtype)
-        self.launch(kernel, shape[-1], 1, *args, out)
-        if terms.dtype == np.float64:
+        if not isinstance(terms := args[-1], Packed):
+            out = np.empty(shape)
+            self.launch(kernel, shape[-1], 1, *args, out)
             return out
-        sums = np.empty(shape)
-        sums[::2], sums[1::2] = out.real, out.imag[: shape[0] // 2]
-        return sums
+        out = np.zeros((len(terms.values), *shape[1:], len(terms.zeros)))
+        arrays = (x.values if isinstance(x, Packed) else x for x in args)
+        self.launch(kernel, shape[-1], 1, *arrays, terms.zeros, out)
+        return unpack(out, shape[0])
 
     def take(self, values: Array, indices: Array) -> Array:
         if indices.dtype != np.int32:

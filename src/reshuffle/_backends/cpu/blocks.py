@@ -5,6 +5,7 @@ from numpy import uint64 as u64
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.generator import ONE, ZERO, Word, below, word
 from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.lanes import lanes_of, load, store
 from reshuffle._backends.cpu.replacement import record
 from reshuffle._plans import GUIDE_BITS
 
@@ -56,17 +57,20 @@ def block_sums(
     survival: Array,
     guide: Array,
     totals: Array,
+    zeros: tuple[float, ...],
     out: Array,
 ) -> None:
-    """`totals` are each term's running totals from 0, over the series twice."""
-    n = u64(totals.shape[1] // 2)
-    for term in range(len(totals)):
-        for row in range(out.shape[1]):
-            stream, added = word(key, start + row), totals.dtype.type(0)
+    """`totals` are packs of running totals from 0, over the series twice."""
+    n, zero = u64(totals.shape[1] // 2), lanes_of(zeros)
+    for pack in range(len(totals)):
+        reached, sums = totals[pack], out[pack]
+        for row in range(len(sums)):
+            stream, added = word(key, start + row), zero
             filled = counter = ZERO
             while filled < n:
                 first = below(stream, counter, starts)
                 length = block_length(stream, counter + ONE, fixed, survival, guide)
-                added += totals[term, first + min(length, n - filled)] - totals[term, first]
+                end = first + min(length, n - filled)
+                added += load(reached, end, zero) - load(reached, first, zero)
                 filled, counter = filled + length, counter + u64(2)
-            out[term, row] = added
+            store(sums, row, added)

@@ -11,7 +11,6 @@ from numpy import uint64 as u64
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.jit import helper, kernel
 from reshuffle._backends.cpu.lanes import (
-    WIDTH,
     Lanes,
     add_lanes,
     aligned_empty,
@@ -20,6 +19,7 @@ from reshuffle._backends.cpu.lanes import (
     store,
     zero_if_nan,
 )
+from reshuffle._backends.cpu.packing import WIDTH
 
 
 @helper
@@ -38,7 +38,7 @@ def lay_out(values: Array, order: Array, length: int, lead: int, out: Array) -> 
 
 @helper
 def centred(d: Array, step: int, lag: int, mean: Lanes) -> Lanes:
-    return zero_if_nan(load(d, step) * load(d, step + lag) - mean)
+    return zero_if_nan(load(d, step, mean) * load(d, step + lag, mean) - mean)
 
 
 @helper
@@ -73,7 +73,7 @@ def product_windows(
         window += y - centred(d, step, lag, mean)
         squares += y * y
         pairs += y * window
-        cross += y * load(near, step)
+        cross += y * load(near, step, y)
     return add_lanes(squares), add_lanes(pairs + pairs - squares), add_lanes(cross)
 
 

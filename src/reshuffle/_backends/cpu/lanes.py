@@ -1,48 +1,64 @@
-"""Eight float64 values that kernels add and multiply as one.
+"""A few float64 values that kernels load, add and multiply as one.
 
-numba vectorises only loops whose steps are independent. With these, a loop whose steps depend on
-each other can work on eight things at once. LLVM uses whatever vectors the processor has.
+numba vectorises only loops whose steps are independent and read memory in order. With these, any
+loop can work on several things at once. LLVM uses whatever vectors the processor has.
 """
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.packing import WIDTH
 
 Lanes: TypeAlias = Any
 
-WIDTH = 8
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-
 
 class _LanesType(numba.types.Type):  # type: ignore[misc]
-    pass
+    def __init__(self, width: int) -> None:
+        super().__init__(f"lanes({width})")
+        self.width = width
 
 
-_LANES = _LanesType("lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _LanesType) -> None:
+        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.width))
 
 
-def _define(operations: tuple[Any, ...], instruction: str) -> None:
+def _define(instruction: str, *operations: Any) -> None:
+    def result(a: Any, b: Any) -> Any:
+        return a if isinstance(a, _LanesType) and a == b else None
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return getattr(builder, instruction)(*args, flags=("contract",))
 
     for operation in operations:
-        type_callable(operation)(lambda _: lambda a, b: _LANES if a == b == _LANES else None)
-        lower_builtin(operation, _LANES, _LANES)(generate)
+        type_callable(operation)(lambda _: result)
+        lower_builtin(operation, _LanesType, _LanesType)(generate)
 
 
-_define((operator.add, operator.iadd), "fadd")
-_define((operator.sub, operator.isub), "fsub")
-_define((operator.mul,), "fmul")
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub)
+_define("fmul", operator.mul)
+
+
+def _lanes_of(_: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)(ir.Undefined)
+        for at in range(len(values)):
+            value = builder.extract_value(args[0], at)
+            vector = builder.insert_element(vector, value, ir.IntType(32)(at))
+        return vector
+
+    return _LanesType(len(values))(numba.types.UniTuple(numba.float64, len(values))), generate
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -50,7 +66,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(builder.bitcast(data, args[2].type.as_pointer()), [args[1]])
 
 
-def _load_as(_: Any, array: Any, at: Any, like: Any) -> Any:
+def _load(_: Any, array: Any, at: Any, like: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=8)
 
@@ -64,55 +80,40 @@ def _store(_: Any, array: Any, at: Any, value: Any) -> Any:
     return numba.void(array, numba.int64, value), generate
 
 
-def _spread(_: Any, value: Any) -> Any:
+def _zero_if_nan(_: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = _VECTOR(ir.Undefined)
-        for lane in range(WIDTH):
-            vector = builder.insert_element(vector, args[0], cgutils.int32_t(lane))
-        return vector
+        (x,) = args
+        return builder.select(builder.fcmp_ordered("ord", x, x), x, x.type(None))
 
-    return _LANES(numba.float64), generate
+    return values(values), generate
 
 
-def _zero_if_nan(_: Any, value: Any) -> Any:
+def _add_lanes(_: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("ord", args[0], args[0]), args[0], _VECTOR(None))
+        each = (builder.extract_element(args[0], ir.IntType(32)(at)) for at in range(values.width))
+        return reduce(builder.fadd, each)
 
-    return _LANES(_LANES), generate
-
-
-def _lane(_: Any, value: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_element(*args)
-
-    return numba.float64(_LANES, numba.int64), generate
+    return numba.float64(values), generate
 
 
-# The first two see a contiguous float64 array as one of lanes, or of floats, as their last
-# argument is. They check no bounds.
-load_as: Callable[[Array, Any, Lanes], Lanes] = intrinsic(_load_as)
-store: Callable[[Any, Any, Lanes], None] = intrinsic(_store)
-spread: Callable[[float], Lanes] = intrinsic(_spread)
+lanes_of: Callable[[tuple[float, ...]], Lanes] = intrinsic(_lanes_of)
+# These two see a contiguous float64 array as one of things like their last argument, which may
+# be a plain float. They check no bounds.
+load: Callable[[Array, Any, Lanes], Lanes] = intrinsic(_load)
+store: Callable[[Array, Any, Lanes], None] = intrinsic(_store)
 zero_if_nan: Callable[[Lanes], Lanes] = intrinsic(_zero_if_nan)
-lane: Callable[[Lanes, int], float] = intrinsic(_lane)
+add_lanes: Callable[[Lanes], float] = intrinsic(_add_lanes)
 
 
 @helper
-def load(array: Array, at: int) -> Lanes:
-    return load_as(array, at, spread(0.0))
-
-
-@helper
-def add_lanes(values: Lanes) -> float:
-    added = 0.0
-    for at in range(WIDTH):
-        added += lane(values, at)
-    return added
+def spread(x: float) -> Lanes:
+    """One value in each of `WIDTH` lanes."""
+    return lanes_of((x, x, x, x, x, x, x, x))
 
 
 @kernel
 def aligned_empty(runs: int) -> Array:
-    """An array whose runs of eight each lie in one cache line."""
+    """Room for runs of `WIDTH` values, each in one cache line."""
     spare = np.empty((runs + 1) * WIDTH)
     first = np.int64(spare.ctypes.data) // -8 % WIDTH
     return spare[first : first + runs * WIDTH]

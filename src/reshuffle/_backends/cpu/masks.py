@@ -9,7 +9,8 @@ from reshuffle._arrays import Array
 from reshuffle._backends.cpu.generator import ONE, Word
 from reshuffle._backends.cpu.instructions import count_ones
 from reshuffle._backends.cpu.jit import helper, kernel
-from reshuffle._backends.cpu.lanes import WIDTH, Lanes, aligned_empty, load_as, spread, store
+from reshuffle._backends.cpu.lanes import Lanes, aligned_empty, load, spread, store
+from reshuffle._backends.cpu.packing import WIDTH
 
 
 @helper
@@ -19,9 +20,9 @@ def tabulate(values: Array, rows: int, on: Lanes, off: Lanes, bits: int, table: 
         first = run << bits
         store(table, first, off - off)
         for bit in range(bits):
-            value = load_as(values, run * bits + bit, on)
+            value = load(values, run * bits + bit, on)
             for entry in range(first, first + (1 << bit)):
-                before = load_as(table, entry, on)
+                before = load(table, entry, on)
                 store(table, entry + (1 << bit), before + value * on)
                 store(table, entry, before + value * off)
 
@@ -30,9 +31,9 @@ def tabulate(values: Array, rows: int, on: Lanes, off: Lanes, bits: int, table: 
 def byte_sum(w: Word, byte: int, bits: int, table: Array, like: Lanes) -> Lanes:
     pattern = np.int64(w >> u64(8 * byte)) & 255
     if bits == 8:
-        return load_as(table, 256 * byte + pattern, like)
+        return load(table, 256 * byte + pattern, like)
     low, high = 32 * byte + (pattern & 15), 32 * byte + 16 + (pattern >> 4)
-    return load_as(table, low, like) + load_as(table, high, like)
+    return load(table, low, like) + load(table, high, like)
 
 
 @helper
@@ -69,7 +70,7 @@ def add_rows(
             for row in range(rows):
                 slot = group * rows + row
                 more = word_sum(masks[row, group, at] >> u64(skipped), quarters, bits, table, zero)
-                store(added, slot, load_as(added, slot, zero) + more if first > low else more)
+                store(added, slot, load(added, slot, zero) + more if first > low else more)
         first += count
 
 

@@ -5,6 +5,7 @@ from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.jit import kernel
+from reshuffle._backends.cpu.lanes import lanes_of, load, store
 
 STRIDE = u64(16)
 
@@ -26,19 +27,23 @@ def segment_sums(values: Array, codes: Array, out: Array) -> None:
 
 
 @kernel
-def indexed_sums(indices: Array, cuts: Array, terms: Array, out: Array) -> None:
-    """Add each term over each stretch of a row of indices."""
-    for term in range(len(terms)):
+def indexed_sums(
+    indices: Array, cuts: Array, terms: Array, zeros: tuple[float, ...], out: Array
+) -> None:
+    """Add each pack of terms over each stretch of a row of indices."""
+    zero = lanes_of(zeros)
+    for pack in range(len(terms)):
+        values, sums = terms[pack], out[pack]
         for row in range(len(indices)):
             for group in range(out.shape[1]):
                 first, end = u64(cuts[group]), u64(cuts[group + 1])
-                even = odd = terms.dtype.type(0)
+                even = odd = zero
                 for at in range(first, end - ((end - first) & u64(1)), u64(2)):
-                    even += terms[term, indices[row, at]]
-                    odd += terms[term, indices[row, at + u64(1)]]
+                    even += load(values, indices[row, at], zero)
+                    odd += load(values, indices[row, at + u64(1)], zero)
                 if (end - first) & u64(1):
-                    even += terms[term, indices[row, end - u64(1)]]
-                out[term, group, row] = even + odd
+                    even += load(values, indices[row, end - u64(1)], zero)
+                store(sums, group * len(indices) + row, even + odd)
 
 
 @kernel

@@ -20,6 +20,7 @@ from reshuffle._backends.cpu.generator import (
 )
 from reshuffle._backends.cpu.instructions import high_product
 from reshuffle._backends.cpu.jit import helper, kernel, reordering_kernel
+from reshuffle._backends.cpu.lanes import Lanes, lanes_of, load, store
 
 
 @helper
@@ -133,7 +134,7 @@ def replacements(
 def counted_sums(
     key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, out: Array
 ) -> None:
-    """As `replacement_sums`, for many terms or rows: count the draws, then read in order."""
+    """As `replacement_sums`, for many rows: count the draws, then read in order."""
     # No row is ever drawn 256 times: the chance is below one in 256 factorial.
     counts, words = np.empty(terms.shape[1], np.uint8), np.empty(RUN, np.uint64)
     for row in range(out.shape[1]):
@@ -148,36 +149,43 @@ def counted_sums(
 
 
 @helper
-def drawn_sum(stream: Word, n: Word, omitted: Word, values: Array, words: Array) -> Any:
-    a = b = c = d = values.dtype.type(0)
+def drawn_sum(
+    stream: Word, n: Word, omitted: Word, values: Array, zero: Lanes, words: Array
+) -> Lanes:
+    a = b = c = d = zero
     for first in range(ZERO, n >> u64(2), RUN >> ONE):
         for step in range(make_steps(stream, first, n >> u64(2), n - u64(omitted < n), words)):
             i, j, k, m = four_rows(stream, first, step, n, omitted, words)
-            a, b, c, d = a + values[i], b + values[j], c + values[k], d + values[m]
+            a, b = a + load(values, i, zero), b + load(values, j, zero)
+            c, d = c + load(values, k, zero), d + load(values, m, zero)
     if n & u64(3):
         rest = last_rows(stream, n, omitted, words)
         for at in range(n & u64(3)):
-            a += values[rest[at]]
+            a += load(values, rest[at], zero)
     return (a + b) + (c + d)
 
 
 @kernel
 def replacement_sums(
-    key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, out: Array
+    key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, zeros: Any, out: Array
 ) -> None:
-    """Add each term over the rows drawn."""
-    words = np.empty(RUN, np.uint64)
-    for term in range(len(terms)):
-        for row in range(out.shape[1]):
-            out[term, row] = 0
+    """Add each pack of terms over the rows drawn, into zeros."""
+    words, resamples, zero = (
+        np.empty(RUN, np.uint64),
+        np.empty(out.shape[1], np.uint64),
+        lanes_of(zeros),
+    )
+    make_words(key, u64(start), u64(len(resamples)), resamples)
+    for pack in range(len(terms)):
         for stratum in range(len(bounds) - 1):
-            values = terms[term, bounds[stratum] : bounds[stratum + 1]]
+            values, sums = terms[pack][bounds[stratum] : bounds[stratum + 1]], out[pack]
             n = u64(len(values))
-            for row in range(out.shape[1]):
-                stream = word(word(key, start + row), stratum)
+            for row in range(len(resamples)):
+                stream = word(resamples[row], stratum)
                 if not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS:
-                    out[term, row] += drawn_sum(stream, n, n, values, words)
+                    more = drawn_sum(stream, n, n, values, zero, words)
                 else:
-                    out[term, row] += drawn_sum(
-                        stream, n, omitted_row(stream, n, omit_one), values, words
+                    more = drawn_sum(
+                        stream, n, omitted_row(stream, n, omit_one), values, zero, words
                     )
+                store(sums, row, load(sums, row, zero) + more)

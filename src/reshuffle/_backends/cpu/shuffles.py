@@ -20,6 +20,7 @@ from reshuffle._backends.cpu.generator import (
 )
 from reshuffle._backends.cpu.instructions import high_product
 from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.lanes import Lanes, lanes_of, load, store
 from reshuffle._plans import LONGEST_SWAPPED
 
 STRIDE = u64(32)
@@ -140,33 +141,36 @@ def ranked_shuffles(ranks: Array, bounds: Array, out: Array) -> None:
 
 
 @helper
-def reordered_product(fixed: Array, moving: Array, term: int, order: Array) -> Any:
+def reordered_product(fixed: Array, moving: Array, order: Array, zero: Lanes) -> Lanes:
     n = u64(len(order))
-    a = b = c = d = 0.0
+    a = b = c = d = zero
     for step in range(n >> u64(2)):
         at = step << u64(2)
-        a += fixed[term, at] * moving[term, order[at]]
-        b += fixed[term, at + ONE] * moving[term, order[at + ONE]]
-        c += fixed[term, at + u64(2)] * moving[term, order[at + u64(2)]]
-        d += fixed[term, at + u64(3)] * moving[term, order[at + u64(3)]]
+        a += load(fixed, at, zero) * load(moving, order[at], zero)
+        b += load(fixed, at + ONE, zero) * load(moving, order[at + ONE], zero)
+        c += load(fixed, at + u64(2), zero) * load(moving, order[at + u64(2)], zero)
+        d += load(fixed, at + u64(3), zero) * load(moving, order[at + u64(3)], zero)
     for rest in range(n & ~u64(3), n):
-        a += fixed[term, rest] * moving[term, order[rest]]
+        a += load(fixed, rest, zero) * load(moving, order[rest], zero)
     return (a + b) + (c + d)
 
 
 @kernel
 def shuffled_products(
-    key: Word, start: int, bounds: Array, fixed: Array, moving: Array, out: Array
+    key: Word, start: int, bounds: Array, fixed: Array, moving: Array, zeros: Any, out: Array
 ) -> None:
     order, words = np.empty(fixed.shape[1], np.uint32), np.empty(RUN, np.uint64)
     for row in range(out.shape[1]):
         shuffle_row(word(key, start + row), bounds, order, words)
-        for term in range(len(fixed)):
-            out[term, row] = reordered_product(fixed, moving, term, order)
+        for pack in range(len(fixed)):
+            store(
+                out[pack], row, reordered_product(fixed[pack], moving[pack], order, lanes_of(zeros))
+            )
 
 
 @kernel
-def indexed_products(indices: Array, fixed: Array, moving: Array, out: Array) -> None:
-    for term in range(len(fixed)):
+def indexed_products(indices: Array, fixed: Array, moving: Array, zeros: Any, out: Array) -> None:
+    for pack in range(len(fixed)):
+        left, right, sums = fixed[pack], moving[pack], out[pack]
         for row in range(len(indices)):
-            out[term, row] = reordered_product(fixed, moving, term, indices[row])
+            store(sums, row, reordered_product(left, right, indices[row], lanes_of(zeros)))
