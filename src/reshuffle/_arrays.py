@@ -33,6 +33,12 @@ def total(x: Array) -> Array:
     return namespace(x).sum(x, axis=-1, keepdims=True)
 
 
+def dot(a: Array, b: Array) -> Array:
+    if type(a) is np.ndarray:
+        return np.einsum("...i,...i->...", a, b)[..., None]
+    return total(a * b)
+
+
 def count(flags: Array) -> Array:
     if type(flags) is np.ndarray:
         return total(flags)
@@ -58,7 +64,7 @@ def norm(x: Array) -> Array:
     """The Euclidean length, with no overflow or underflow in the squares."""
     xp = namespace(x)
     if type(x) is np.ndarray:  # One pass serves, unless the squares left float64's range.
-        squares = np.einsum("...i,...i->...", x, x)[..., None]
+        squares = dot(x, x)
         if squares.min() > 1e-250 and squares.max() < np.inf:
             return np.sqrt(squares)
     scale = nonzero_or_one(largest(xp.abs(x)))

@@ -222,8 +222,23 @@ class LeaveOut:
         return self.n // self.size
 
 
+@dataclass(frozen=True, eq=False)
+class Substitution:
+    """Resample b has row `substitutes[b]` in place of row b."""
+
+    substitutes: Integers
+
+    @property
+    def n(self) -> int:
+        return len(self.substitutes)
+
+    @property
+    def count(self) -> int:
+        return self.n
+
+
 Arrangements: TypeAlias = SignFlips | Shuffles | Relabelling
-Plan: TypeAlias = Arrangements | Replacement | Blocks | LeaveOut
+Plan: TypeAlias = Arrangements | Replacement | Blocks | LeaveOut | Substitution
 
 
 @dataclass(frozen=True, eq=False)

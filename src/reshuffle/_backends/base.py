@@ -119,6 +119,10 @@ class Backend(ABC):
         """The cost of `positions` or `excursions`, with a weight for each row or unit."""
         return Cost(24.0 * features * n, 4.0 * features * n)
 
+    def running_totals(self, weights: Array, order: Array) -> Array:
+        """(resamples, n) weights added up from 0 along a (1, m) order, as float64."""
+        return as_float(running_total(self.take(weights, order)[:, 0, :], from_zero=True))
+
     def weighted_totals(self, weights: Array, table: Array) -> Array:
         """Whole numbers (resamples, n) and (k, n) give their products, as (k, resamples) floats."""
         return as_float(table) @ as_float(weights).T

@@ -17,6 +17,7 @@ from reshuffle._plans import (
     Relabelling,
     Replacement,
     SignFlips,
+    Substitution,
 )
 
 # With more features than this, a matrix product beats drawing and adding...
@@ -156,6 +157,14 @@ class Resampler:
             slots = drawer.xp.arange(plan.n - plan.size, dtype=np.int32)
             gaps = drawer.arange(batch.start, batch.start + batch.rows) * plan.size
             return slots + (slots >= gaps[:, None].astype(np.int32)) * np.int32(plan.size)
+        if isinstance(plan, Substitution):
+            slots, own = (
+                drawer.arange(0, plan.n),
+                drawer.arange(batch.start, batch.start + batch.rows),
+            )
+            return drawer.as_indices(
+                drawer.xp.where(slots == own[:, None], self.table("substitutes"), slots)
+            )
         out = drawer.empty((batch.rows, plan.n), np.int32)
         self.fill(batch, out)
         return out
@@ -188,10 +197,15 @@ class Resampler:
             out = self.drawer.zeros((1, batch.rows, self.plan.n), np.int32)
             self._replace(batch, out[0], counted=True)
             return out
-        if isinstance(self.plan, LeaveOut):
-            runs = self.drawer.arange(0, self.plan.n) // self.plan.size
-            deleted = self.drawer.arange(batch.start, batch.start + batch.rows)
-            return (runs != deleted[None, :, None]).astype(np.int32)
+        if isinstance(self.plan, LeaveOut | Substitution):
+            out, rows = (
+                self.drawer.xp.ones((1, batch.rows, self.plan.n), np.int32),
+                self.drawer.arange(0, batch.rows),
+            )
+            out[0, rows, rows + batch.start] = 0  # Only runs of one are counted.
+            if isinstance(self.plan, Substitution):
+                out[0, rows, self.table("substitutes")[batch.start : batch.start + batch.rows]] += 1
+            return out
         if self.by_shuffle:
             slots, cuts = (
                 self.draw_indices(batch).argsort(axis=1),

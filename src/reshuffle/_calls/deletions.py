@@ -1,14 +1,16 @@
-"""Which units a jackknife deletes together, where one at a time would take too long."""
+"""The jackknife of a statistic that must be evaluated anew for each deletion."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
+from reshuffle._arrays import Array, total
 from reshuffle._backends.cpu import CPU
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
 from reshuffle._calls.limits import MOST_JACKKNIFED_BY_CALLABLE, refuse_past
-from reshuffle._plans import Draws, Integers, LeaveOut, Shuffles, bounds_of
+from reshuffle._plans import Draws, Integers, LeaveOut, Shuffles, Substitution, bounds_of
 from reshuffle._statistics.estimator import Scheme
 
 # Past this many units, BCa's jackknife deletes groups.
@@ -27,12 +29,26 @@ def dealt(units: int, size: int) -> Integers:
     return np.r_[np.arange(used).reshape(size, -1).T.ravel(), used:units]  # type: ignore[no-any-return]
 
 
+def _check_evaluations(count: int) -> None:
+    remedy = "A function of means has no such limit. For anything else, use `bootstrap`."
+    refuse_past(count, MOST_JACKKNIFED_BY_CALLABLE, "The number of calls to `statistic`", remedy)
+
+
 def deletions(scheme: Scheme, *, exact: bool) -> tuple[LeaveOut, Integers]:
     """A plan that deletes runs of units, and the order of the units that it runs over."""
     n = scheme.blocks.count if scheme.blocks else scheme.source.plan.n
     plan = LeaveOut(n, 1 if exact else math.ceil(n / MOST_DELETIONS))
-    remedy = "A function of means has no such limit. For anything else, use `bootstrap`."
-    refuse_past(
-        plan.count, MOST_JACKKNIFED_BY_CALLABLE, "The number of calls to `statistic`", remedy
-    )
+    _check_evaluations(plan.count)
     return plan, shuffled(n, scheme.strata)[dealt(n, plan.size)] if plan.size > 1 else np.arange(n)
+
+
+def stratified_bias(
+    evaluate: Callable[[Substitution], Array], strata: Segments, estimate: Array
+) -> Array:
+    """Deleting a unit changes the mix of strata, so replace each by another of its stratum."""
+    n = len(strata.codes)
+    order, following = shuffled(n, strata), np.arange(1, n + 1)
+    following[strata.bounds[1:] - 1] = strata.bounds[:-1]
+    plan = Substitution(order[following][np.argsort(order)])
+    _check_evaluations(plan.count)
+    return total(evaluate(plan) - estimate) / 2

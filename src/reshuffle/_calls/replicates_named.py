@@ -1,19 +1,19 @@
 """`Replicates` of a named statistic on one part."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
 from reshuffle._arrays import Array
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._calls.deletions import deletions
+from reshuffle._calls.deletions import deletions, stratified_bias
 from reshuffle._calls.replicates import Job, Part, Replicates, collect
 from reshuffle._engine import Engine
 from reshuffle._inference.jackknife import Deleted
-from reshuffle._plans import Draws, LeaveOut
-from reshuffle._statistics.estimator import Estimator, Named, Scheme, from_zero
+from reshuffle._plans import Draws, LeaveOut, Substitution
+from reshuffle._statistics.estimator import Estimator, Named, Scheme
 from reshuffle._statistics.rounding import relative_noise
 
 
@@ -25,15 +25,11 @@ class NamedReplicates(Replicates):
     def __init__(
         self, statistic: Named, part: Part, engine: Engine, as_callable: Callable[[], Replicates]
     ) -> None:
-        """`as_callable` serves whatever the statistic has no shortcut for."""
+        """`as_callable` gives standard errors, if the statistic has no formula for them."""
         self._statistic, self._part, self._engine = statistic, part, engine
         self._as_callable = as_callable
         self._estimator = statistic.prepare(*part)
         self.origin, self.estimate = self._estimator.origin, self._estimator.estimate
-
-    @cached_property
-    def _plain(self) -> Replicates:
-        return self._as_callable()
 
     def noise(self) -> Array:
         epsilon = self._part.scheme.source.epsilon(self.estimate)
@@ -45,29 +41,31 @@ class NamedReplicates(Replicates):
     def values_and_errors(self) -> tuple[Array, Job]:
         if self._estimator.studentize is None:
             assert self.origin is None
-            return self._plain.values_and_errors()
+            return self._as_callable().values_and_errors()
         error, replicate, cost = self._estimator.studentize()
         return error, Job(lambda rows: replicate(Batch(rows)), cost)
 
-    def _without_each(self, units: Segments, *, exact: bool) -> Deleted:
-        """A deletion is a resample too: it counts one group of units 0 times, and the rest once."""
-        (columns, scheme), backend = self._part, self._engine.backend
-        plan, order = deletions(scheme, exact=exact)
-        groups = Segments(backend, (np.argsort(order) // plan.size)[units.codes])
-        source = Resampler(backend, Draws(LeaveOut(groups.count)))
-        estimator = self._statistic.prepare(columns, Scheme(source, groups))
+    def _each(self, units: Segments | None, plan: LeaveOut | Substitution) -> Array:
+        """A deletion is a resample too, which counts some units 0 times."""
+        backend = self._engine.backend
+        scheme = Scheme(Resampler(backend, Draws(plan)), units)
+        job = _job(self._statistic.prepare(self._part.columns, scheme))
         values = backend.empty((self.estimate.shape[0], plan.count), backend.xp.float64)
-        collect(_job(estimator), range(plan.count), [values], self._engine)
-        strata = scheme.strata if plan.size == 1 else None
-        return Deleted.of_unweighted(values, self.estimate, strata)
+        collect(job, range(plan.count), [values], self._engine)
+        return values
 
     def jackknife(self, *, exact: bool) -> list[Deleted]:
-        estimator, scheme = self._estimator, self._part.scheme
+        estimator, scheme, strata = self._estimator, self._part.scheme, self._part.scheme.strata
         if estimator.leave_unit_out:
-            return [Deleted(estimator.leave_unit_out(), scheme.strata)]
-        if scheme.strata and exact:
-            (deleted,) = self._plain.jackknife(exact=exact)
-            return [deleted._replace(values=deleted.values - from_zero(self.origin, 0.0))]
+            return [Deleted(estimator.leave_unit_out(), strata)]
         if units := scheme.clusters or scheme.blocks:
-            return [self._without_each(units, exact=exact)]
-        return [Deleted.of_unweighted(estimator.leave_one_out(), self.estimate, scheme.strata)]
+            plan, order = deletions(scheme, exact=exact)
+            groups = Segments(units.backend, (np.argsort(order) // plan.size)[units.codes])
+            values = self._each(groups, LeaveOut(groups.count))[:, : plan.count]
+            if plan.size > 1:
+                return [Deleted(values)]
+        else:
+            values = estimator.leave_one_out()
+        evaluate = partial(self._each, scheme.clusters)
+        bias = stratified_bias(evaluate, strata, self.estimate) if exact and strata else 0.0
+        return [Deleted.of_unweighted(values, self.estimate, strata, bias)]

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from reshuffle._arrays import Array, average, norm, row_major, total
+from reshuffle._arrays import Array, average, norm, row_major
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._calls.deletions import dealt, deletions, shuffled
+from reshuffle._calls.deletions import dealt, deletions, shuffled, stratified_bias
 from reshuffle._calls.replicates import Job, Part, Replicates, collect
 from reshuffle._engine import Engine
 from reshuffle._inference.jackknife import Deleted
-from reshuffle._plans import Draws
+from reshuffle._plans import Draws, Integers, LeaveOut, Substitution
 from reshuffle._statistics.callables import Plain, repeated, rows_of_units
 from reshuffle._statistics.rounding import relative_noise
 
@@ -98,43 +99,31 @@ class PlainReplicates(Replicates):
         cost = cost._replace(bytes=cost.bytes + 32 * MOST_NESTED_DELETIONS * error.shape[0])
         return error, Job(self._draw, cost, lambda x: [self._evaluate(x), self._nested_error(x)])
 
-    def _each(self, at: int, count: int, pick: Callable[[range], Array]) -> Array:
-        """The statistic on `count` variations of one part, with the others as they are."""
+    def _each(self, at: int, plan: LeaveOut | Substitution, order: Integers | None = None) -> Array:
+        """The statistic on one part's units, as the plan takes them in `order`."""
+        backend, source = self._backend, Resampler(self._backend, Draws(plan))
         units = [scheme.clusters or scheme.blocks for scheme in self._schemes]
-        others: list[Array | None] = [None] * len(units)
-        job = self._job(lambda rows: [*others[:at], pick(rows), *others[at + 1 :]], units)
-        out = self._backend.empty((self.estimate.shape[0], count), self._backend.xp.float64)
-        collect(job, range(count), [out], self._engine)
+        ordered = None if order is None else backend.as_indices(backend.asarray(order[None, :]))
+
+        def pick(rows: range) -> Picks:
+            own = source.indices(Batch(rows))
+            own = own if ordered is None else backend.take(ordered, own)[0, ...]
+            return [own if part == at else None for part in range(len(units))]
+
+        out = backend.empty((self.estimate.shape[0], plan.count), backend.xp.float64)
+        collect(self._job(pick, units), range(plan.count), [out], self._engine)
         return out
 
-    def _stratified_bias(self, at: int, strata: Segments) -> Array:
-        """Deleting a unit changes the mix of strata, so replace each by another of its stratum."""
-        backend, n = self._backend, len(strata.codes)
-        order, following = shuffled(n, strata), np.arange(1, n + 1)
-        following[strata.bounds[1:] - 1] = strata.bounds[:-1]
-
-        def pick(rows: range) -> Array:
-            indices = np.tile(order, (len(rows), 1))
-            indices[np.arange(len(rows)), rows] = order[following[rows]]
-            return backend.as_indices(backend.asarray(indices))
-
-        return total(self._each(at, n, pick) - self.estimate) / 2
-
     def _jackknife_part(self, at: int, *, exact: bool) -> Deleted:
-        backend, scheme = self._backend, self._schemes[at]
-        plan, order = deletions(scheme, exact=exact)
-        deleter = Resampler(backend, Draws(plan))
-        units = backend.as_indices(backend.asarray(order[None, :]))
-
-        def pick(rows: range) -> Array:
-            kept = deleter.indices(Batch(rows))
-            return backend.take(units, kept)[0, ...] if plan.size > 1 else kept
-
-        values = self._each(at, plan.count, pick)
+        strata, (plan, order) = self._schemes[at].strata, deletions(self._schemes[at], exact=exact)
         if plan.size > 1:
-            return Deleted(values)
-        bias = self._stratified_bias(at, scheme.strata) if exact and scheme.strata else 0.0
-        return Deleted.of_unweighted(values, self.estimate, scheme.strata, bias)
+            return Deleted(self._each(at, plan, order))
+        bias = (
+            stratified_bias(partial(self._each, at), strata, self.estimate)
+            if exact and strata
+            else 0.0
+        )
+        return Deleted.of_unweighted(self._each(at, plan), self.estimate, strata, bias)
 
     def jackknife(self, *, exact: bool) -> list[Deleted]:
         return [self._jackknife_part(at, exact=exact) for at in range(len(self._schemes))]

@@ -8,8 +8,8 @@ from reshuffle._arrays import (
     Array,
     as_float,
     as_result,
+    dot,
     namespace,
-    running_total,
     total,
 )
 from reshuffle._backends.base import Backend, Cost
@@ -41,12 +41,10 @@ class _Places:
     def below(self, counts: Array) -> tuple[Array, Array]:
         """For each case, the counted rivals below it, with ties as half; and all those counted."""
         backend, sides = self._backend, self._ends.shape[0]
-        reached = running_total(backend.take(counts, self._order)[:, 0, :], from_zero=True)
+        reached = backend.running_totals(counts, self._order)
         ends = backend.take(reached, self._ends)
-        # With ties, both are doubled, to stay whole.
-        return ends[:, 0, :] + ends[:, 1, :] if sides == 2 else ends[:, 0, :], reached[
-            :, -1:
-        ] * sides
+        below = ends[:, 0, :] if sides == 1 else (ends[:, 0, :] + ends[:, 1, :]) / 2
+        return below, reached[:, -1:]
 
 
 class _Feature:
@@ -62,28 +60,26 @@ class _Feature:
         ]
 
     def _own(self, counts: Array, side: int) -> Array:
-        return self._backend.take(counts, self._indices[side])[:, 0, :]
+        return as_float(self._backend.take(counts, self._indices[side])[:, 0, :])
 
     def _placements(self, counts: Array, side: int) -> tuple[Array, Array]:
         """One class's counts, and DeLong's placement values, whose mean is the statistic."""
         each = (places.below(counts) for places in self._places[side])
-        shares = (as_float(below) / as_float(rivals) for below, rivals in each)
-        return as_float(self._own(counts, side)), reduce(
-            sub, (1 - x if side else x for x in shares)
-        )
+        shares = (below / rivals for below, rivals in each)
+        return self._own(counts, side), reduce(sub, (1 - x if side else x for x in shares))
 
     def value(self, counts: Array) -> Array:
         own, each = self._own(counts, 0), (places.below(counts) for places in self._places[0])
-        wins = (as_float(total(own * below)) / as_float(rivals) for below, rivals in each)
-        return (reduce(sub, wins) / as_float(total(own))).T
+        wins = (dot(own, below) / rivals for below, rivals in each)
+        return (reduce(sub, wins) / total(own)).T
 
     def error(self, counts: Array) -> Array:
         variance = 0.0
         for side in (0, 1):
             weights, placements = self._placements(counts, side)
             size = total(weights)
-            deviations = placements - total(weights * placements) / size
-            variance = variance + total(weights * deviations**2) / (size * (size - 1))
+            deviations = placements - dot(weights, placements) / size
+            variance = variance + dot(weights * deviations, deviations) / (size * (size - 1))
         xp = self._backend.xp
         return xp.sqrt(xp.where(variance > 1e-28, variance, 0.0)).T
 

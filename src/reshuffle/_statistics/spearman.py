@@ -6,8 +6,8 @@ from reshuffle._arrays import (
     Array,
     as_float,
     as_result,
+    dot,
     namespace,
-    running_total,
     total,
     widened,
 )
@@ -22,16 +22,18 @@ class _Column:
     """One feature of one sample, sorted. Ranks here are doubled and centred, so whole."""
 
     def __init__(self, x: Array, backend: Backend) -> None:
-        self.backend, self.order = backend, sort_order(x)
-        first, last = tie_runs(x, self.order)
-        self.first, self.end = first[0, :], last[0, :] + 1
+        order = sort_order(x)
+        first, last = tie_runs(x, order)
+        self.backend, self.first, self.end = backend, first[0, :], last[0, :] + 1
+        self._order, self._first, self._end = map(backend.as_indices, (order, first, last + 1))
 
     def signed_total(self, weights: Array) -> Array:
         """For each row, the weight of the rows below it less that of the rows above."""
-        xp = self.backend.xp
-        reached = running_total(xp.take(weights, self.order[0, :], axis=1), from_zero=True)
-        below, through = xp.take(reached, self.first, axis=1), xp.take(reached, self.end, axis=1)
-        return below + through - reached[:, -1:]
+        reached = self.backend.running_totals(weights, self._order)
+        signed = self.backend.take(reached, self._first)[:, 0, :]
+        signed += self.backend.take(reached, self._end)[:, 0, :]
+        signed -= reached[:, -1:]
+        return signed
 
 
 def _concordance(x: _Column, y: _Column) -> Array:
@@ -52,8 +54,9 @@ def _concordance(x: _Column, y: _Column) -> Array:
 
 def _of_counts(counts: Array, x: _Column, y: _Column) -> Array:
     a, b = x.signed_total(counts), y.signed_total(counts)
-    weighted = counts * a
-    return correlation(total(weighted * b), total(weighted * a) * total(counts * b * b)).T
+    weights = as_float(counts)
+    weighted = weights * a
+    return correlation(dot(weighted, b), dot(weighted, a) * dot(weights * b, b)).T
 
 
 def _leave_one_out(x: _Column, y: _Column) -> Array:
@@ -94,12 +97,12 @@ class Spearman(Named):
             return xp.concat([function(x, y) for x, y in pairs])
 
         def replicate(batch: Batch) -> Array:
-            counts = as_float(scheme.row_counts(batch))
+            counts = scheme.row_counts(batch)
             return each(lambda x, y: _of_counts(counts, x, y))
 
         return Estimator(
             estimate=self(*columns)[:, None],
             replicate=replicate,
-            cost=Cost(40.0 * n + 16 * features, 12.0 * n * features),
+            cost=Cost(40.0 * n + 16 * features, 4.0 * n * features),
             leave_one_out=lambda: each(_leave_one_out),
         )

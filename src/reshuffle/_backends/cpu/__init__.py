@@ -86,6 +86,11 @@ class CpuBackend(KernelBackend):
         self.launch("over_root", 1, 1, top.ravel(), variance.ravel(), noise, out.ravel())
         return out
 
+    def running_totals(self, weights: Array, order: Array) -> Array:
+        out = np.empty((len(weights), order.shape[1] + 1))
+        self.launch("running_totals", 1, 1, np.ascontiguousarray(weights), order[0], out)
+        return out
+
     def weighted_totals(self, weights: Array, table: Array) -> Array:
         out = np.empty((len(table), len(weights)))
         self.launch("weighted_totals", 1, 1, self.as_indices(weights), table, out)

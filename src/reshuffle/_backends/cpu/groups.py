@@ -25,9 +25,14 @@ ALL_ONES = u64(2**64 - 1)
 def sign_masks(key: Word, start: int, out: Array) -> None:
     streams = np.empty(len(out), np.uint64)
     make_words(key, u64(start), u64(len(out)), streams)
-    for row in range(len(out)):
+    if out.shape[2] < 8:  # Too few words to fill a vector.
         for at in range(out.shape[2]):
-            out[row, 0, at] = word(streams[row], at)
+            for row in range(len(out)):
+                out[row, 0, at] = word(streams[row], at)
+    else:
+        for row in range(len(out)):
+            for at in range(out.shape[2]):
+                out[row, 0, at] = word(streams[row], at)
 
 
 @helper

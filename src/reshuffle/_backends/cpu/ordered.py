@@ -47,6 +47,15 @@ def indexed_sums(
 
 
 @kernel
+def running_totals(weights: Array, order: Array, out: Array) -> None:
+    for row in range(len(weights)):
+        out[row, 0] = reached = weights.dtype.type(0)
+        for at in range(len(order)):
+            reached += weights[row, order[at]]
+            out[row, at + 1] = reached
+
+
+@kernel
 def weighted_totals(weights: Array, table: Array, out: Array) -> None:
     for row in range(len(weights)):
         for k in range(len(table)):
