@@ -34,8 +34,10 @@ VARIATIONS = {
     "last axis": lambda x, _: (np.ascontiguousarray(x.T), {"axis": -1}),
     "2% NaN omitted": lambda x, _: (with_gaps(x), {"nan_policy": "omit"}),
     "10 strata": labelled("strata", lambda n: np.arange(n) % 10),
+    "strata of 4": labelled("strata", lambda n: np.arange(n) // 4),
     "clusters of 5": labelled("clusters", lambda n: np.arange(n) // 5),
 }
+CLASSES = np.arange(ROWS) // 2 % 2
 OTHER, COVARIATES = normal(ROWS, seed=2), normal(ROWS, 2)
 # Each call, how many independent samples it takes, and their shape.
 CALLS = {
@@ -47,17 +49,31 @@ CALLS = {
         (ROWS,),
     ),
     "`k_sample_test`": (lambda x, **o: rs.k_sample_test(x, x, x, **o), 3, (ROWS,)),
+    "`k_sample_test`, 8 groups": (lambda x, **o: rs.k_sample_test(*[x] * 8, **o), 8, (ROWS,)),
     "`correlation_test`": (partial(rs.correlation_test, OTHER), 1, (ROWS,)),
     "`regression_test`": (partial(rs.regression_test, x=OTHER, covariates=COVARIATES), 1, (ROWS,)),
     "`bootstrap`, mean": (rs.bootstrap, 1, (ROWS,)),
     "`bootstrap`, median": (partial(rs.bootstrap, statistic="median"), 1, (ROWS,)),
+    "`bootstrap`, AUC": (lambda x, **o: rs.bootstrap((CLASSES, x), "auc", **o), 1, (ROWS,)),
     "`compare`": (partial(rs.compare, groups=np.arange(ROWS) // 5 % 3 == 0), 1, (ROWS,)),
     "max-t, 100 × 10,000": (
         partial(rs.one_sample_test, adjust="max-t", n_resamples=1000),
         1,
         (100, 10_000),
     ),
+    "`two_sample_test`, 100 × 2,000": (
+        lambda x, **o: rs.two_sample_test(x, x + 1, n_resamples=1000, **o),
+        2,
+        (100, 2000),
+    ),
+    "`regression_test`, 100 × 2,000": (
+        partial(rs.regression_test, x=OTHER[:100], covariates=COVARIATES[:100], n_resamples=1000),
+        1,
+        (100, 2000),
+    ),
 }
+# Most of these strata lack a group.
+REFUSED = {("`compare`", "strata of 4")}
 
 
 def rows(seconds, shown):
@@ -66,8 +82,11 @@ def rows(seconds, shown):
     for title, (call, samples, shape) in CALLS.items():
         x = normal(*shape)
         plain, cells = seconds(partial(call, x), 0.2)[0], []
-        for vary in VARIATIONS.values():
+        for name, vary in VARIATIONS.items():
             varied, keywords = vary(x, samples)
+            if (title, name) in REFUSED:
+                cells.append("refused")
+                continue
             ratio = seconds(partial(call, varied, **keywords), 0.2)[0] / plain
             cells.append(f"{ratio:.1f}×" + (" (missed)" if ratio > 3 else ""))
         yield "| " + " | ".join([title, shown(plain), *cells]) + " |"

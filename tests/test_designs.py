@@ -275,6 +275,22 @@ def test_estimators_match_their_formulas(name, labels, place):
         assert_same_jackknife(samples, name, formula, place, paired=paired, **labels)
 
 
+@pytest.mark.parametrize("stratified", [False, True])
+@pytest.mark.parametrize("q", [0, 0.5, 0.97])
+def test_bca_deletes_the_same_groups_of_clusters_as_for_a_callable(
+    q, stratified, place, monkeypatch
+):
+    monkeypatch.setattr("reshuffle._calls.deletions.MOST_DELETIONS", 10)
+    rng = np.random.default_rng(1)
+    x, user = rng.lognormal(size=(300, 2)), rng.integers(47, size=300)
+
+    def formula(x, axis):
+        return np.quantile(x, q, axis=axis)
+
+    labels = {"clusters": user, "strata": user % 3 if stratified else None}
+    assert_same_bootstrap([x], rs.quantile(q), formula, place, **labels)
+
+
 @pytest.mark.parametrize("size", [2, 3, 20])
 def test_stratified_errors_are_unbiased_however_small_the_strata(size):
     x = (

@@ -79,6 +79,7 @@ SMALL = {
     "large first group": (groups(8, 2), 45),
     "one of many": (groups(1, 130), 131),
     "all but one of many": (groups(130, 1), 131),
+    "two words of draws": (groups(3, 8), 165),
     "three groups": (groups(2, 3, 2), 210),
     "groups in strata": (groups([2, 2], [0, 62], [1, 3], [2, 1], [2, 0]), 72),
 }
@@ -162,7 +163,9 @@ class TestLongShuffles:
         assert stats.kstest(rho, "norm").pvalue > RARE
 
 
-@pytest.mark.parametrize("sizes", [(500, 500), (7, 993), (930, 70), (100, 300, 77), (9,) * 12])
+@pytest.mark.parametrize(
+    "sizes", [(500, 500), (25, 16, 23), (7, 993), (930, 70), (100, 300, 77), (9,) * 12]
+)
 def test_large_relabellings_treat_rows_and_pairs_alike(sizes):
     plan, rows = groups(*sizes), 20_000
     labels = np.empty((rows, plan.n), np.int8)
@@ -172,7 +175,7 @@ def test_large_relabellings_treat_rows_and_pairs_alike(sizes):
         assert_array_equal(member.sum(axis=1), sizes[group])
         z = (member.mean(axis=0) - share) / math.sqrt(share * (1 - share) / rows)
         assert RARE < stats.chi2.sf((z**2).sum() * (1 - 1 / plan.n), plan.n - 1) < 1 - RARE
-        for part in (member[:, :64], member[:, ::2]):
+        for part in (member[:, :60], member[:, ::2]):
             expected = stats.hypergeom(plan.n, sizes[group], part.shape[1]).var()
             assert part.sum(axis=1).var() == pytest.approx(expected, rel=0.06)
 
@@ -207,7 +210,10 @@ LARGE = [
     groups(5, 700),
     groups(990, 9),
     groups(40, 90, 200),
+    groups(20_000, 13_001),
     groups([30, 41], [70, 3], [1, 1]),
+    groups(*[[3, 0, 2], [20, 21, 23], [1, 1, 1]] * 9),
+    groups([0, 0], [60, 68], [0, 0]),
     groups(*[9] * 12),
     groups([4] * 9, [5] * 9),
     Shuffles(bounds_of([1001])),
@@ -223,6 +229,8 @@ LARGE = [
     Replacement(bounds_of([40_003])),
     Replacement(bounds_of([2, 2**15 + 1, 7]), omit_one=True),
     Replacement(bounds_of([3] * 50), omit_one=True),
+    Replacement(bounds_of([2, 32, 33, 5, 31]), omit_one=True),
+    Replacement(bounds_of([32, 1, 20])),
 ]
 EVERY_KIND = [Draws(plan, key_of(4)) for plan in LARGE] + [
     draws_for_test(plan, count - shortfall, 4)
@@ -235,7 +243,7 @@ def test_every_backend_draws_the_same_bits_and_adds_them_up(draws, place):
     plan, start = draws.plan, 3 if draws.count else 2**33
     rows = drawn(draws, 21, start=start)
     assert_array_equal(drawn(draws, 21, place.backend, start), rows)
-    for features in (1, 3, 9):
+    for features in (1, 3, 6, 9):
         terms = np.random.default_rng(0).normal(size=(3, features, plan.n))
         source, batch = Resampler(place.backend, draws), Batch(range(start, start + 21))
         on_device = [place.put(term) for term in terms]
@@ -259,3 +267,43 @@ def test_every_backend_draws_the_same_bits_and_adds_them_up(draws, place):
             )
         sums = sums_of(source, on_device).read(batch)
         np.testing.assert_allclose(place.get(tuple(sums)), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("features", [1, 2, 11])
+@pytest.mark.parametrize(
+    "plan",
+    [
+        groups([30, 41], [70, 3], [1, 1]),
+        groups([30, 41, 7], [0, 70, 58], [1, 1, 0], [20, 20, 150]),
+        groups(*[[1, 2, 1, 1]] * 30),
+        groups([4] * 9, [0, *[15] * 8], [9, *[0] * 7, 2]),
+    ],
+)
+def test_products_with_relabelled_partners(plan, features, place):
+    rng, draws = np.random.default_rng(0), Draws(plan, key_of(1))
+    terms = rng.normal(size=(2, features, plan.n))
+    strata = np.repeat(range(len(plan.sizes)), plan.sizes.sum(axis=1))
+    by_cell = rng.normal(size=(2, 5, 1, *plan.sizes.shape))
+    labels = np.empty((21, plan.n), int)
+    np.put_along_axis(labels, drawn(draws, 21), np.sort(plan.labels)[None], axis=1)
+    products = [
+        (place.put(term), [place.put(x[:, strata, plan.labels]) for x in own])
+        for term, own in zip(terms, by_cell, strict=True)
+    ]
+    sums = products_of(Resampler(place.backend, draws), products).read(Batch(range(21)))
+    expected = np.einsum("tfn,tpbn->tfpb", terms, by_cell[:, :, 0, strata, labels])
+    np.testing.assert_allclose(place.get(tuple(sums)), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(("sizes", "count"), [((2, 63), 2080), ((1, 1, 63), 4160)])
+def test_the_shortest_corrected_masks_are_uniform(sizes, count):
+    assert_uniform(independent(groups(*sizes), 30 * count)[:, :2] @ [1, 65], count)
+
+
+def test_a_long_relabelling_treats_rows_alike():
+    plan = groups(11_000, 22_001)
+    members = Resampler(CPU, Draws(plan, key_of(1))).counts(Batch(range(400)))
+    assert_array_equal(members.sum(axis=1), 11_000)
+    for part in np.array_split(members, 7, axis=1):
+        law = stats.hypergeom(plan.n, 11_000, part.shape[1])
+        assert stats.kstest(part.sum(axis=1), "norm", (law.mean(), law.std())).pvalue > RARE

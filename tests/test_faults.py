@@ -143,6 +143,20 @@ def test_an_install_with_nowhere_to_write(tmp_path):
     assert not list(tmp_path.rglob("*.nbi"))
 
 
+def test_cached_kernels_load_without_the_compiler_until_any_of_their_files_changes(tmp_path):
+    package = shutil.copytree(Path(rs.__file__).parent, tmp_path / "reshuffle")
+    code = SMALL_TEST + "; import sys; print('numba.np.arraymath' in sys.modules)"
+
+    def run():
+        return output(script(code, PYTHONPATH=str(tmp_path))).split()
+
+    run()
+    assert run() == [str(2 / 256), "False"]
+    with (package / "_backends" / "cpu" / "lanes.py").open("a") as helpers:
+        helpers.write("# A change.\n")
+    assert run() == [str(2 / 256), "True"]
+
+
 def test_several_processes_compile_at_once(tmp_path):
     together = [script(SMALL_TEST, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(3)]
     answers = [*map(output, together), output(script(SMALL_TEST, NUMBA_CACHE_DIR=str(tmp_path)))]

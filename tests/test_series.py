@@ -60,6 +60,16 @@ def test_every_permutation_gets_the_papers_statistic(name, bandwidth, floor, pla
     assert_allclose(place.get(result.null_distribution), expected[1:], rtol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore:.*like a random walk")
+@pytest.mark.parametrize("n", [4, 7, 8, 9, 15, 17, 57, 64, 65, 250])
+def test_any_length_lag_and_bandwidth(n):
+    x, lags = autoregression(0.3, n), sorted({1, n // 2 - 1, n - 3})
+    for reach in (0, 1, n // 8, n - 1):
+        expected = [by_double_sums(x, lag, "autocorrelation", reach) for lag in lags]
+        result = rs.autocorrelation_test(x, lags, reach, n_resamples=1)
+        assert_allclose(result.statistic, expected, rtol=1e-7)
+
+
 @pytest.mark.parametrize("name", ["autocorrelation", "autocovariance", "plain"])
 @pytest.mark.parametrize("counts", [[3, 1, 4, 1, 5, 9], [0, 1, 1, 0, 2, 2], [1, 0, 0, 1, 0, 1]])
 def test_exact_pvalues_count_ties(counts, name):

@@ -9,8 +9,7 @@ import numpy as np
 
 from reshuffle._arrays import Array, widened
 from reshuffle._backends.base import Cost
-from reshuffle._backends.cpu import CPU
-from reshuffle._backends.resampler import MOST_ADDED_FEATURES, Batch, Resampler
+from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
 from reshuffle._backends.sums import (
     Sums,
@@ -21,7 +20,7 @@ from reshuffle._backends.sums import (
     stacked_sums,
     weight_matrix,
 )
-from reshuffle._plans import Relabelling, Shuffles, SignFlips, bounds_of
+from reshuffle._plans import Relabelling, SignFlips, bounds_of
 
 # Fixed (features, n) terms, each with its (features or 1, n) partners.
 Products: TypeAlias = Sequence[tuple[Array, Sequence[Array]]]
@@ -116,9 +115,7 @@ def _added_products(source: Resampler, products: Products) -> Sums:
         source.drawer.pack(xp.concat([widened(pair[at], features) for pair in pairs]))
         for at in (0, 1)
     )
-    # A GPU has nowhere but the index matrix to shuffle in.
-    fused = backend is CPU and features <= MOST_ADDED_FEATURES
-    fused &= isinstance(source.plan, Shuffles) and not source.ranked
+    fused = source.shuffles_in_place(pairs[0][0]) and not source.by_shuffle
 
     def add(batch: Batch) -> list[Array]:
         kernel = "shuffled_products" if fused else "indexed_products"

@@ -16,6 +16,7 @@ from reshuffle._plans import (
     LeaveOut,
     Relabelling,
     Replacement,
+    Shuffles,
     SignFlips,
     Substitution,
 )
@@ -62,6 +63,11 @@ class Resampler:
         long_blocks = isinstance(self.plan, Blocks) and self.plan.length >= LEAST_ADDED_BLOCK
         wide = term.shape[0] > MOST_ADDED_FEATURES and not (self.by_shuffle or long_blocks)
         return wide or self.drawer is not self.backend
+
+    def shuffles_in_place(self, term: Array) -> bool:
+        """Whether a kernel adds as it shuffles. A GPU has nowhere but the index matrix to do so."""
+        shuffled = self.by_shuffle or (isinstance(self.plan, Shuffles) and not self.ranked)
+        return shuffled and self.backend is CPU and term.shape[0] <= MOST_ADDED_FEATURES
 
     def epsilon(self, term: Array) -> float:
         """The precision that terms of this shape are added in. Only products use `dtype`."""

@@ -101,38 +101,64 @@ def _drawn_sums(source: Resampler, terms: Sequence[Array]) -> Sums:
     )
 
 
+def _cell_cost(n: int, columns: int, cells: int, other_bytes: float, nanoseconds: float) -> Cost:
+    sums = columns * cells
+    return Cost(
+        48 * sums + n / 64 * columns * min(cells, 8) + other_bytes,
+        nanoseconds + 2 * sums,
+        2048 if sums < 128 else 512 if sums < 4096 else 128,
+    )
+
+
+def _masked_sums(source: Resampler, terms: Sequence[Array], groups: int, by_stratum: bool) -> Sums:
+    drawer, n = source.drawer, source.plan.n
+    stacked = drawer.xp.ascontiguousarray(_stacked(source, terms))
+    bounds = source.table("bounds") if by_stratum else drawer.asarray(bounds_of([n]))
+    shape, weights = (
+        (len(stacked), groups * (len(bounds) - 1)),
+        tuple(map(float, _bit_weights(source))),
+    )
+
+    def add(batch: Batch) -> Array:
+        masks = source.draw_masks(batch)
+        return drawer.add("mask_sums", (*shape, batch.rows), masks, *weights, bounds, stacked)
+
+    drawing = 40 * source.ranked + (0 if isinstance(source.plan, SignFlips) else 0.1 * n + 40)
+    nanoseconds = groups * (drawing + (0.04 + 0.006 * len(stacked)) * n)
+    return _by_term(add, terms, _cell_cost(n, *shape, (groups + 1) * n / 8, nanoseconds))
+
+
+def _shuffled_sums(
+    source: Resampler, terms: Sequence[Array], groups: int, by_stratum: bool
+) -> Sums:
+    drawer, plan, stacked = source.drawer, source.plan, _stacked(source, terms)
+    assert isinstance(plan, Relabelling)
+    sizes = plan.sizes if by_stratum else plan.sizes.sum(axis=0, keepdims=True)
+    shape, packed = (len(stacked), groups * len(sizes)), drawer.pack(stacked)
+    # A shuffle lists its cells stratum by stratum, and the index matrix group by group.
+    counts, firsts = sizes.T.ravel(), bounds_of(sizes.ravel())[:-1].reshape(sizes.shape).T.ravel()
+    cuts = drawer.asarray(bounds_of(counts))
+    fused = source.shuffles_in_place(terms[0]) and len(sizes) == len(plan.sizes)
+
+    def add(batch: Batch) -> Array:
+        if fused:
+            design = *source.kernel_arguments(batch), firsts, counts
+            return drawer.add("shuffled_sums", (*shape, batch.rows), *design, packed)
+        return drawer.add("indexed_sums", (*shape, batch.rows), source.indices(batch), cuts, packed)
+
+    cost = _cell_cost(
+        plan.n, *shape, 0 if fused else 8 * plan.n, (1 + 0.06 * len(stacked)) * plan.n
+    )
+    return _by_term(
+        add, terms, cost if fused else cost._replace(least_rows=min(2**20 // plan.n, 512))
+    )
+
+
 def group_sums(
     source: Resampler, terms: Sequence[Array], groups: int, *, by_stratum: bool = False
 ) -> Sums:
     """As `sums_of`, where it `adds`. `by_stratum` gives each group a sum for each stratum."""
-    drawer, plan, n, stacked = source.drawer, source.plan, source.plan.n, _stacked(source, terms)
-    bounds = source.table("bounds") if by_stratum else drawer.asarray(bounds_of([n]))
-    columns, cells = len(stacked), groups * (len(bounds) - 1)
-    sum_bytes = (48 * cells + n / 64 * min(cells, 8)) * columns
-    if source.by_shuffle:
-        assert isinstance(plan, Relabelling)
-        sizes = plan.sizes if by_stratum else plan.sizes.sum(axis=0, keepdims=True)
-        cuts = drawer.asarray(bounds_of(sizes.T.ravel()))
-        packed, cost = drawer.pack(stacked), Cost(sum_bytes + 4 * n, (1 + 0.06 * columns) * n, 32)
-    else:
-        drawing = 40 * source.ranked + (0 if isinstance(plan, SignFlips) else 0.1 * n + 40)
-        packed, cost = (
-            drawer.xp.ascontiguousarray(stacked),
-            Cost(
-                sum_bytes + (groups + 1) * n / 8,
-                groups * (drawing + (0.04 + 0.006 * columns) * n) + 2 * columns * cells,
-                2048 if columns * cells < 128 else 512 if columns * cells < 4096 else 128,
-            ),
-        )
-
-    def add(batch: Batch) -> Array:
-        shape = columns, cells, batch.rows
-        if source.by_shuffle:
-            return drawer.add("indexed_sums", shape, source.indices(batch), cuts, packed)
-        on, off = map(float, _bit_weights(source))
-        return drawer.add("mask_sums", shape, source.draw_masks(batch), on, off, bounds, packed)
-
-    return _by_term(add, terms, cost)
+    return (_masked_sums if source.masked else _shuffled_sums)(source, terms, groups, by_stratum)
 
 
 def stacked_sums(source: Resampler, terms: Sequence[Array]) -> Sums:

@@ -86,7 +86,12 @@ def regression_test(
     setup = partial(regression, tested, others, "robust" if robust else "classical", symmetric)
     several = len(tested.columns(~gaps)) > 1
     test = Hypothesis(
-        setup, paired=True, one_tail=several, several_estimates=several, same_rows=True
+        setup,
+        paired=True,
+        one_tail=several,
+        several_estimates=several,
+        modelled=True,
+        same_rows=True,
     )
     return run_on(
         samples, test, options, About(title="Regression test", statistic=name_of(statistic))

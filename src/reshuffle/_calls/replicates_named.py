@@ -60,7 +60,8 @@ class NamedReplicates(Replicates):
             return [Deleted(estimator.leave_unit_out(), strata)]
         if units := scheme.clusters or scheme.blocks:
             plan, order = deletions(scheme, exact=exact)
-            groups = Segments(units.backend, (np.argsort(order) // plan.size)[units.codes])
+            of_unit = np.argsort(order) // plan.size
+            groups = Segments(units.backend, of_unit[units.codes], int(of_unit.max()) + 1)
             values = self._each(groups, LeaveOut(groups.count))[:, : plan.count]
             if plan.size > 1:
                 return [Deleted(values)]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from reshuffle._calls.outputs import Outputs, each_usable
 from reshuffle._calls.scoring import Scoring, Tiles, joint, of_callable, of_named
 from reshuffle._calls.setups import Hypothesis
 from reshuffle._engine import Engine
+from reshuffle._engine.threads import serial_blas
 from reshuffle._errors import DesignError
 from reshuffle._inference import adjust
 from reshuffle._inference.pvalues import Tail, Thresholds, pvalue, pvalue_interval, tail_of
@@ -252,7 +254,10 @@ def run_on(
     )
     with samples.placement.active(), run.engine.progress.showing(0):
         pieces = pieces or split(samples, series=test.series, same_rows=test.same_rows)
-        pieces, readies = each_usable(pieces, run.prepare)
+        modelled = test.function is None and (test.modelled or samples.labels.given)
+        # BLAS's threads spin for a while after their work, on the cores that ours then need.
+        with serial_blas.held() if modelled else nullcontext():
+            pieces, readies = each_usable(pieces, run.prepare)
         scorings = [ready.scoring for ready in readies]
         shape = scorings[0].shape
         outputs = Outputs(

@@ -71,6 +71,8 @@ class Hypothesis:
     # The axes that a named statistic has before the features'.
     outputs: tuple[int, ...] = ()
     several_estimates: bool = False
+    # Whether it fits a linear model even without strata or clusters.
+    modelled: bool = False
     # How missing values are left out: see `split`.
     series: bool = False
     same_rows: bool = False

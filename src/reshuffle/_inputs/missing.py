@@ -7,7 +7,7 @@ from operator import or_
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, widened
+from reshuffle._arrays import Array, as_float, row_major, widened
 from reshuffle._errors import warn
 from reshuffle._inputs.labels import Labels
 from reshuffle._inputs.samples import LEAST_OBSERVATIONS, Samples
@@ -57,7 +57,9 @@ def split(samples: Samples, *, series: bool = False, same_rows: bool = False) ->
         return [Piece(samples.arrays, samples.shape, samples.labels)]
     backend = samples.placement.backend
     xp, features = backend.xp, samples.features
-    gaps = [widened(xp.isnan(as_float(x)), features) for x in samples.arrays]
+    # `take` would otherwise reorder the whole array for each piece.
+    values = [row_major(x) for x in samples.arrays]
+    gaps = [widened(xp.isnan(as_float(x)), features) for x in values]
     if samples.paired:
         gaps = [reduce(or_, gaps)] * len(gaps)
     if series:
@@ -86,7 +88,7 @@ def split(samples: Samples, *, series: bool = False, same_rows: bool = False) ->
         return xp.reshape(kept, (len(members), -1))
 
     def piece(members: list[int]) -> Piece:
-        arrays = [closed_up(x, gap, members) for x, gap in zip(samples.arrays, gaps, strict=True)]
+        arrays = [closed_up(x, gap, members) for x, gap in zip(values, gaps, strict=True)]
         rows = [np.flatnonzero(~pattern[members[0]]) for pattern in patterns]
         labels, first = samples.labels.select(rows), rows[0] if rows else None
         if len(members) == features:

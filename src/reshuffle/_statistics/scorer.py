@@ -1,11 +1,12 @@
 """A test statistic, made ready for one data set."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from reshuffle._arrays import Array, namespace
-from reshuffle._backends.base import Cost
+from reshuffle._backends.base import Backend, Cost
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.sums import sums_of
 
@@ -69,9 +70,10 @@ def odds(share: Array, noise: float) -> Array:
     return share / namespace(share).where(rest > noise, rest, 0.0)
 
 
-def t_from_correlation(r: Array, degrees_of_freedom: float, noise: float) -> Array:
-    xp = namespace(r)
-    return xp.copysign(xp.sqrt(odds(r * r, noise) * degrees_of_freedom), r)
+def t_from_correlation(
+    r: Array, degrees_of_freedom: float, noise: float, backend: Backend
+) -> Array:
+    return backend.over_root(r * math.sqrt(degrees_of_freedom), 1 - r * r, noise)
 
 
 def quotient_range(top: Array, top_error: Array, bottom: Array, bottom_error: Array) -> list[Array]:

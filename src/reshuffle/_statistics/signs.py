@@ -63,7 +63,9 @@ def t(samples: Sequence[Array], source: Resampler) -> Scorer:
         z, xp.sign(length), error, source, statistic=statistic, estimate=average(d)
     )
     noise = 2 * adding_error(n, source.epsilon(z))
-    scorer.link = lambda score: t_from_correlation(score / math.sqrt(n), n - 1, noise)
+    scorer.link = lambda score: t_from_correlation(
+        score / math.sqrt(n), n - 1, noise, source.backend
+    )
     return scorer
 
 

@@ -67,7 +67,7 @@ def t(samples: Sequence[Array], source: Resampler) -> Scorer:
         data.z, xp.sign(data.length), data.error, n1, source,
         statistic=ratio(estimate, data.length * spread * xp.sqrt(within / freedom)),
         estimate=estimate,
-        link=lambda score: t_from_correlation(score * spread, freedom, noise),
+        link=lambda score: t_from_correlation(score * spread, freedom, noise, source.backend),
     )  # fmt: skip
 
 

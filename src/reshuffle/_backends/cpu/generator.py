@@ -7,6 +7,7 @@ a relabelling, those of each stratum's groups.
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import uint32 as u32
 from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
@@ -68,6 +69,27 @@ def four_digits(w: Word, a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word
     y = x * b
     z = y * c
     return high_product(w, a), high_product(x, b), high_product(y, c), high_product(z, d), z * d
+
+
+@helper
+def fair_words(streams: Array, counter: Word, span: Word, words: Array) -> None:
+    """`fair_word` of each stream, in a loop that vectorises."""
+    doubtful = 0
+    for at in range(len(streams)):
+        words[at] = word(streams[at], counter)
+        doubtful += words[at] * span < span
+    for at in range(len(streams) if doubtful else 0):
+        words[at] = fair_word(streams[at], counter, span)
+
+
+@helper
+def next_digits(words: Array, bound: Word, digits: Array) -> None:
+    """Take a draw below a 32-bit bound from each word. Vectors have no `high_product`."""
+    small = u64(u32(bound))
+    for at in range(len(words)):
+        w = words[at]
+        digits[at] = ((w >> u64(32)) * small + (u64(u32(w)) * small >> u64(32))) >> u64(32)
+        words[at] = w * small
 
 
 @kernel

@@ -12,7 +12,9 @@ from reshuffle._backends.cpu.generator import (
     ZERO,
     Word,
     fair_word,
+    fair_words,
     make_words,
+    next_digits,
     word,
 )
 from reshuffle._backends.cpu.instructions import count_ones, high_product
@@ -98,9 +100,13 @@ def drop_at_random(
 
 
 @helper
-def deal_stratum(
+def deal_long_stratum(
     resamples: Array, stratum: int, low: Word, n: Word, sizes: Array, scratch: Any, out: Array
 ) -> None:
+    """A group takes free rows by chance, then takes or gives back random ones to reach its size.
+
+    No step favours a row, so every subset of that size is equally likely.
+    """
     first, last, rows = low >> u64(6), len(sizes) - 1, len(resamples)
     words = ((low + n + u64(63)) >> u64(6)) - first
     streams, waiting, excess, surplus, free, taken = scratch
@@ -124,35 +130,81 @@ def deal_stratum(
         for at in range(words):
             for row in range(rows):
                 free[at, row] ^= taken[at, row]
-                out[row, group, first + at] |= taken[at, row]
+                out[group, first + at, row] |= taken[at, row]
         left -= sizes[group]
     for at in range(words):
         for row in range(rows):
-            out[row, last, first + at] |= free[at, row]
+            out[last, first + at, row] |= free[at, row]
+
+
+@helper
+def deal_short_stratum(
+    resamples: Array, stratum: int, low: Word, n: Word, sizes: Array, scratch: Any, out: Array
+) -> None:
+    """Each row in turn draws one of the places left. Those are counted off group by group."""
+    rows, groups = len(resamples), len(sizes)
+    streams, words, digits, ends, among = scratch
+    streams, words = streams[:rows], words[:rows]
+    for row in range(rows):
+        streams[row] = word(resamples[row], stratum * groups)
+        among[groups, row] = ALL_ONES >> (u64(64) - n)
+    places = ZERO
+    for group in range(groups):
+        places += u64(sizes[group])
+        for row in range(rows):
+            ends[group, row], among[group, row] = places, ZERO
+    for at in range(n):
+        if at & u64(7) == ZERO:
+            span = ONE
+            for ahead in range(at, min(at + u64(8), n)):
+                span *= n - ahead
+            fair_words(streams, at >> u64(3), span, words)
+        next_digits(words, n - at, digits)
+        for group in range(groups - 1):
+            for row in range(rows):
+                inside = u64(digits[row] < ends[group, row])
+                ends[group, row] -= inside
+                among[group + 1, row] |= inside << at
+    first, shift = low >> u64(6), low & u64(63)
+    for group in range(groups):
+        # `among` holds the rows of all the groups before one.
+        for row in range(rows):
+            words[row] = among[group, row] ^ among[group + 1, row]
+        for row in range(rows):
+            out[group, first, row] |= words[row] << shift
+        for row in range(rows if shift + n > u64(64) else 0):
+            out[group, first + ONE, row] |= words[row] >> (u64(64) - shift)
 
 
 @kernel
 def group_masks(key: Word, start: int, bounds: Array, sizes: Array, out: Array) -> None:
-    """Deal rows into groups. `out` starts as zeros.
+    """Deal rows into groups.
 
-    A group takes each free row with about the right chance, 64 rows at a time, and then takes
-    or gives back random rows until it has its size. No step favours a row, so every subset of
-    that size is equally likely. Several resamples take each step together, which hides how
-    unpredictable the last one's length is.
+    Several resamples take each step together. That fills the processor's vectors, and hides how
+    unpredictable the number of steps is.
     """
-    words = out.shape[2]
-    rows = min(max(4096 // words, 8), 64, len(out))
-    resamples, streams = np.empty(rows, np.uint64), np.empty(rows, np.uint64)
-    scratch = (
-        streams, np.empty(rows, np.uint64), np.empty(rows, np.int64), np.empty(rows, np.int64),
-        np.empty((words, rows), np.uint64), np.empty((words, rows), np.uint64),
-    )  # fmt: skip
+    _, groups, words = out.shape
+    rows = min(max(2**15 // words, 8), 64, len(out))
+    resamples, vectors = np.empty(rows, np.uint64), np.empty((3, rows), np.uint64)
+    masks, counts = (
+        np.empty((2, max(words, groups + 1), rows), np.uint64),
+        np.empty((2, rows), np.int64),
+    )
+    short = vectors[0], vectors[1], vectors[2], masks[0], masks[1]
+    long = vectors[0], vectors[1], counts[0], counts[1], masks[0], masks[1]
     for first in range(0, len(out), rows):
-        some = resamples[: len(out) - first]
+        some, dealt = resamples[: len(out) - first], np.zeros((groups, words, rows), np.uint64)
         make_words(key, u64(start + first), u64(len(some)), some)
         for stratum in range(len(sizes)):
             low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
-            deal_stratum(some, stratum, low, n, sizes[stratum], scratch, out[first:])
+            if n > 64:
+                deal_long_stratum(some, stratum, low, n, sizes[stratum], long, dealt)
+            elif n:
+                deal_short_stratum(some, stratum, low, n, sizes[stratum], short, dealt)
+        for row in range(len(some)):
+            for group in range(groups):
+                for at in range(words):
+                    out[first + row, group, at] = dealt[group, at, row]
 
 
 @kernel

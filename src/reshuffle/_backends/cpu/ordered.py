@@ -1,11 +1,13 @@
 """Kernels that visit rows in a given order. `Backend` says what each computes."""
 
+from typing import Any
+
 import numpy as np
 from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
-from reshuffle._backends.cpu.jit import kernel
-from reshuffle._backends.cpu.lanes import lanes_of, load, store
+from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.lanes import Lanes, lanes_of, load, store
 
 STRIDE = u64(16)
 
@@ -26,24 +28,28 @@ def segment_sums(values: Array, codes: Array, out: Array) -> None:
             out[feature, u64(codes[at])] += values[feature, at]
 
 
+@helper
+def ordered_sum(values: Array, order: Array, first: int, count: int, zero: Lanes) -> Lanes:
+    even = odd = zero
+    for at in range(u64(first), u64(first + (count & -2)), u64(2)):
+        even += load(values, order[at], zero)
+        odd += load(values, order[at + u64(1)], zero)
+    if count & 1:
+        even += load(values, order[u64(first + count - 1)], zero)
+    return even + odd
+
+
 @kernel
-def indexed_sums(
-    indices: Array, cuts: Array, terms: Array, zeros: tuple[float, ...], out: Array
-) -> None:
+def indexed_sums(indices: Array, cuts: Array, terms: Array, zeros: Any, out: Array) -> None:
     """Add each pack of terms over each stretch of a row of indices."""
-    zero = lanes_of(zeros)
     for pack in range(len(terms)):
         values, sums = terms[pack], out[pack]
         for row in range(len(indices)):
-            for group in range(out.shape[1]):
-                first, end = u64(cuts[group]), u64(cuts[group + 1])
-                even = odd = zero
-                for at in range(first, end - ((end - first) & u64(1)), u64(2)):
-                    even += load(values, indices[row, at], zero)
-                    odd += load(values, indices[row, at + u64(1)], zero)
-                if (end - first) & u64(1):
-                    even += load(values, indices[row, end - u64(1)], zero)
-                store(sums, group * len(indices) + row, even + odd)
+            order = indices[row]
+            for cell in range(out.shape[1]):
+                count = cuts[cell + 1] - cuts[cell]
+                added = ordered_sum(values, order, cuts[cell], count, lanes_of(zeros))
+                store(sums, cell * len(indices) + row, added)
 
 
 @kernel
@@ -79,7 +85,7 @@ def positions(
                 while at and reached > target:
                     at -= u64(1)
                     reached -= weights[row, order[feature, at]]
-                while at + STRIDE < n:
+                while at + STRIDE < n and reached + 4 <= target:
                     ahead = reached
                     for step in range(STRIDE):
                         ahead += weights[row, order[feature, at + step]]

@@ -14,13 +14,17 @@ from reshuffle._backends.cpu.generator import (
     Word,
     below,
     fair_word,
+    fair_words,
     four_digits,
     make_words,
+    next_digits,
     word,
 )
 from reshuffle._backends.cpu.instructions import high_product
 from reshuffle._backends.cpu.jit import helper, kernel, reordering_kernel
 from reshuffle._backends.cpu.lanes import Lanes, lanes_of, load, store
+
+LONGEST_SHORT = 32
 
 
 @helper
@@ -75,6 +79,26 @@ def last_rows(stream: Word, n: Word, omitted: Word, words: Array) -> tuple[Word,
 def omitted_row(stream: Word, n: Word, omit_one: bool) -> Word:
     # The draws themselves never reach this counter.
     return below(stream, n + u64(4), n) if omit_one else n
+
+
+@helper
+def draw_short_stratum(
+    resamples: Array, stratum: int, n: Word, omit_one: bool, scratch: Any
+) -> None:
+    """The same draws as `four_rows`, as (n, resamples). Setting up for so few would cost more."""
+    rows, bound = len(resamples), n - u64(omit_one)
+    streams, words, omitted, drawn = scratch[0][:rows], scratch[1][:rows], scratch[2], scratch[3]
+    for row in range(rows):
+        streams[row], omitted[row] = word(resamples[row], stratum), n
+    if omit_one:
+        fair_words(streams, n + u64(4), n, words)
+        next_digits(words, n, omitted)
+    for slot in range(n):
+        if slot & u64(3) == ZERO:
+            fair_words(streams, slot >> u64(2), (bound * bound) * (bound * bound), words)
+        next_digits(words, bound, drawn[slot])
+        for row in range(rows):
+            drawn[slot, row] += u64(drawn[slot, row] >= omitted[row])
 
 
 @helper
@@ -176,10 +200,21 @@ def replacement_sums(
         lanes_of(zeros),
     )
     make_words(key, u64(start), u64(len(resamples)), resamples)
+    drawn = np.empty((LONGEST_SHORT, 64), np.uint64)
+    scratch = np.empty(64, np.uint64), np.empty(64, np.uint64), np.empty(64, np.uint64), drawn
     for pack in range(len(terms)):
         for stratum in range(len(bounds) - 1):
             values, sums = terms[pack][bounds[stratum] : bounds[stratum + 1]], out[pack]
             n = u64(len(values))
+            if n <= LONGEST_SHORT:
+                for first in range(0, len(resamples), 64):
+                    some = resamples[first : first + 64]
+                    draw_short_stratum(some, stratum, n, omit_one, scratch)
+                    for slot in range(n):
+                        for row in range(len(some)):
+                            more = load(values, drawn[slot, row], zero)
+                            store(sums, first + row, load(sums, first + row, zero) + more)
+                continue
             for row in range(len(resamples)):
                 stream = word(resamples[row], stratum)
                 if not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS:

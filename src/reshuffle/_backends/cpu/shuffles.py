@@ -1,4 +1,4 @@
-"""Kernels that shuffle, and that add products over shuffles."""
+"""Kernels that shuffle, and that add terms or products over shuffles."""
 
 import math
 from typing import Any
@@ -21,6 +21,7 @@ from reshuffle._backends.cpu.generator import (
 from reshuffle._backends.cpu.instructions import high_product
 from reshuffle._backends.cpu.jit import helper, kernel
 from reshuffle._backends.cpu.lanes import Lanes, lanes_of, load, store
+from reshuffle._backends.cpu.ordered import ordered_sum
 from reshuffle._plans import LONGEST_SWAPPED
 
 STRIDE = u64(32)
@@ -138,6 +139,28 @@ def ranked_shuffles(ranks: Array, bounds: Array, out: Array) -> None:
             for i in range(u64(len(order))):
                 insert(order, u64(bounds[stratum]), i, i - rank % (i + ONE))
                 rank //= i + ONE
+
+
+@kernel
+def shuffled_sums(
+    key: Word,
+    start: int,
+    bounds: Array,
+    firsts: Array,
+    counts: Array,
+    terms: Array,
+    zeros: Any,
+    out: Array,
+) -> None:
+    """As `indexed_sums`, with no index matrix."""
+    order, words = np.empty(terms.shape[1], np.uint32), np.empty(RUN, np.uint64)
+    for row in range(out.shape[2]):
+        shuffle_row(word(key, start + row), bounds, order, words)
+        for pack in range(len(terms)):
+            values, sums = terms[pack], out[pack]
+            for cell in range(out.shape[1]):
+                added = ordered_sum(values, order, firsts[cell], counts[cell], lanes_of(zeros))
+                store(sums, cell * out.shape[2] + row, added)
 
 
 @helper

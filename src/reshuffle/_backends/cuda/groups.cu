@@ -13,6 +13,36 @@ __device__ inline u64 bits_between(i64 at, i64 low, i64 high) {
     return bits;
 }
 
+// The rows of a short stratum that draw one of its first `places`.
+__device__ inline u64 rows_among(u64 stream, i64 n, u64 places) {
+    u64 w = 0, among = 0;
+    for (i64 at = 0; at < n; w *= n - at++) {
+        if (at % 8 == 0) {
+            u64 span = 1;
+            for (i64 ahead = at; ahead < lesser(at + 8, n); ahead++) span *= n - ahead;
+            w = fair_word(stream, at / 8, span);
+        }
+        const u64 inside = __umul64hi(w, n - at) < places;
+        places -= inside;
+        among |= inside << at;
+    }
+    return among;
+}
+
+__device__ inline void deal_short_stratum(u64 stream, i64 low, i64 n, const i64* sizes, i64 groups,
+                                          u64* masks, i64 words) {
+    const int shift = low & 63;
+    u64 places = 0, earlier = 0;
+    for (i64 group = 0; group < groups; group++) {
+        places += sizes[group];
+        const u64 among = group < groups - 1 ? rows_among(stream, n, places) : ~0ULL >> (64 - n);
+        u64* const members = masks + group * words + (low >> 6);
+        members[0] |= (among ^ earlier) << shift;
+        if (shift + n > 64) members[1] |= (among ^ earlier) >> (64 - shift);
+        earlier = among;
+    }
+}
+
 KERNEL(group_masks, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY2(const i64, sizes),
        ARRAY3(u64, out)) {
     THREAD;
@@ -21,7 +51,13 @@ KERNEL(group_masks, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY2(const 
     for (i64 stratum = 0; stratum < sizes_0; stratum++) {
         const i64 low = bounds[stratum], high = bounds[stratum + 1];
         const i64 first = low >> 6, end = (high + 63) >> 6;
-        const u64 n = high - low;
+        const u64 n = high - low, resample = word(key, start + thread);
+        if (n == 0) continue;
+        if (n <= 64) {
+            deal_short_stratum(word(resample, stratum * sizes_1), low, n, sizes + stratum * sizes_1,
+                               sizes_1, masks, out_2);
+            continue;
+        }
         const int tries = n <= MOST_ROWS_FOR_FOUR_DRAWS ? 4 : 2;
         i64 free_rows = high - low;
         for (i64 at = first; at < end; at++) pool[at] |= bits_between(at, low, high);
@@ -29,7 +65,7 @@ KERNEL(group_masks, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY2(const 
             u64* const members = masks + group * out_2;
             const i64 size = sizes[stratum * sizes_1 + group];
             if (size == 0) continue;
-            const u64 stream = word(word(key, start + thread), stratum * sizes_1 + group);
+            const u64 stream = word(resample, stratum * sizes_1 + group);
             u64 counter = 0;
             const i64 chance = 65 * size / free_rows;
             const int lowest = __popcll((chance & -chance) - 1);
