@@ -483,6 +483,21 @@ def clustered(n):
     )
 
 
+@job("`bootstrap`, 0.95 quantile, 5,000 rows in 500 clusters", "SciPy", 2, 5000)
+def clustered_quantile(n):
+    by_user = normal(n // 10, 10)
+
+    def upper(users, axis):
+        return np.quantile(by_user[users].reshape(*users.shape[:-1], -1), 0.95, axis)
+
+    users = np.arange(n // 10)
+    return Match(
+        partial(rs.bootstrap, by_user.ravel(), rs.quantile(0.95), clusters=users.repeat(10)),
+        batches(partial(stats.bootstrap, (users,), upper), n),
+        lambda ours, peer: same_interval(ours, peer.confidence_interval),
+    )
+
+
 @job("`bootstrap`, AUC, n = 10,000, 1,000 resamples", "rapidstats", 15, 10_000)
 def auc(n):
     import rapidstats
