@@ -66,11 +66,9 @@ def groups(rng, population, n, unequal):
 
 def two_samples(rng, population, n, unequal=False):
     values, first, labels = groups(rng, population, n, unequal)
-    x, y, each = (
-        values[first],
-        values[~first],
-        None if labels is None else (labels[first], labels[~first]),
-    )
+    x = values[first]
+    y = values[~first]
+    each = None if labels is None else (labels[first], labels[~first])
     same_medians = not (unequal and population == "skewed")
     names = (
         ["welch", "t", "mean"]
@@ -124,10 +122,8 @@ def correlations(rng, population, n, dependent=False):
 
 def intervals(statistic, rng, population, n):
     x, labels = draw(population, rng, n), clusters(population, n)
-    data, theirs = (
-        (x,),
-        {"mean": np.mean, "median": np.median, "std": partial(np.std, ddof=1)}[statistic],
-    )
+    data = (x,)
+    theirs = {"mean": np.mean, "median": np.median, "std": partial(np.std, ddof=1)}[statistic]
     truth = dict(zip(("mean", "median", "std"), (0, *POPULATIONS[population][1:]), strict=True))[
         statistic
     ]

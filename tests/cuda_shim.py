@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import array_api_compat.numpy
 import numpy as np
 
 from reshuffle._backends import cuda
@@ -78,13 +79,13 @@ def c_argument(declared, value):
 
 
 class ShimBackend(cuda.CudaBackend):
-    """The CUDA backend, with NumPy standing in for CuPy."""
+    """The CUDA backend, with NumPy standing in for CuPy, behind the same wrappers."""
 
     normal_cdf, normal_quantile = Backend.normal_cdf, Backend.normal_quantile
     free_bytes, wait = Backend.free_bytes, Backend.wait
 
     def __init__(self):
-        super().__init__(np, "cpu")
+        super().__init__(array_api_compat.numpy, "cpu")
         object.__setattr__(self, "launches", [])
 
     def to_host(self, x):

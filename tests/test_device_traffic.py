@@ -57,7 +57,7 @@ CALLS = {
     # A number for each row, to find those that repeat.
     "ridge": (
         lambda put, **o: rs.cross_validation_test(Ridge(), put(WIDE), Y, **o),
-        "shuffles" + " ordered_sums" * 3,
+        "shuffles" + " segment_sums" * 3,
         1,
     ),
 }

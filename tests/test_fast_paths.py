@@ -170,3 +170,9 @@ def test_tiles_of_one_feature_keep_their_own_partners(place, monkeypatch):
     x, y = sample(30, (3,), 0), sample(30, (3,), 1)
     monkeypatch.setattr("reshuffle._engine.MEMORY_BYTES", 128 * 60)
     run_both(rs.correlation_test, (x, y), "pearson", formulas.pearson, place)
+
+
+def test_float32_changes_nothing_where_sums_are_float64_anyway():
+    x = np.random.default_rng(0).normal(size=(60, 50))
+    single, double = (rs.one_sample_test(x, dtype=dtype, rng=1) for dtype in (np.float32, None))
+    assert_allclose(single.pvalue, double.pvalue, rtol=0)

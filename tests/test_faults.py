@@ -152,7 +152,7 @@ def test_cached_kernels_load_without_the_compiler_until_any_of_their_files_chang
 
     run()
     assert run() == [str(2 / 256), "False"]
-    with (package / "_backends" / "cpu" / "lanes.py").open("a") as helpers:
+    with (package / "_backends" / "cpu" / "vectors.py").open("a") as helpers:
         helpers.write("# A change.\n")
     assert run() == [str(2 / 256), "True"]
 

@@ -259,7 +259,7 @@ REFUSALS = {
     r"10,000,000,000,000, past the limit": lambda: rs.correlation_test(X, Y, n_resamples=1e13),
     r"past the limit of 33,554,432": lambda: rs.bootstrap(X, n_resamples=10**13),
     r"index matrix.*past the limit": lambda: rs.permutation_indices(10**6, 10**6),
-    r"calls to `statistic`.*past the limit": lambda: rs.jackknife(np.ones(10**6), np.ptp),
+    r"deletions.*past the limit": lambda: rs.jackknife(np.ones(10**6), np.ptp),
 }
 
 

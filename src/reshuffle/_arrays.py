@@ -1,6 +1,7 @@
-"""What the Array API standard lacks. Everything here works along the last axis."""
+"""What the Array API standard lacks, with shortcuts for NumPy. It works along the last axis."""
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -118,6 +119,11 @@ def cut(length: int, width: int) -> list[slice]:
     """Consecutive ranges of `width`, or of one if that is less, that cover `length`."""
     width = max(width, 1)
     return [slice(at, min(at + width, length)) for at in range(0, length, width)]
+
+
+def ranges_of(sizes: Iterable[int]) -> list[slice]:
+    """Consecutive ranges of these sizes."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def stretches(x: Array) -> list[slice]:

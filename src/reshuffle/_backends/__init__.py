@@ -1,1 +1,1 @@
-"""The only code that imports numba or CuPy, or asks which library an array is from."""
+"""The only code that imports numba or CuPy, or chooses where an array is worked on."""

@@ -21,6 +21,9 @@ from reshuffle._arrays import (
     total,
 )
 
+# Roughly how fast a core copies memory.
+BYTES_A_NANOSECOND = 16
+
 
 class Cost(NamedTuple):
     """Roughly what one resample takes. It shapes batches, never answers."""
@@ -36,7 +39,7 @@ class Cost(NamedTuple):
         """Of steps that run one after another, and together keep `kept_bytes`."""
         return Cost(
             max(cost.bytes for cost in costs) + kept_bytes,
-            sum(cost.nanoseconds for cost in costs) + kept_bytes / 16,
+            sum(cost.nanoseconds for cost in costs) + kept_bytes / BYTES_A_NANOSECOND,
             max(cost.least_rows for cost in costs),
             any(cost.uses_blas for cost in costs),
         )
@@ -63,6 +66,10 @@ class Backend(ABC):
     least_tile_features = 16
     # What a test holds for each score, beyond the tile in hand.
     held_bytes = 16
+    # Whether tables of partial sums serve masks at any width, and not a matrix product.
+    tabulates_masks = False
+    # Whether its kernels can keep a resample to themselves, and add it up with no index matrix.
+    has_scratch = False
 
     @property
     @abstractmethod
@@ -93,12 +100,15 @@ class Backend(ABC):
     def zeros(self, shape: tuple[int, ...], dtype: DType) -> Array:
         return self.xp.zeros(shape, dtype=dtype, device=self.device)
 
+    def ones(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        return self.xp.ones(shape, dtype=dtype, device=self.device)
+
     def arange(self, start: int, stop: int) -> Array:
         return self.xp.arange(start, stop, dtype=self.xp.int64, device=self.device)
 
     def as_indices(self, x: Array) -> Array:
-        """Whole numbers or flags, in the form that `take`, `positions` and `excursions` read."""
-        return self.xp.astype(x, self.xp.int32, copy=False)
+        """Whole numbers or flags, from here or the host, in the form that `take` reads."""
+        return self.xp.astype(self.asarray(x), self.xp.int32, copy=False)
 
     def normal_cdf(self, z: Array) -> Array:
         from scipy.special import ndtr
@@ -193,6 +203,7 @@ class Backend(ABC):
         return self.over_root(parts[:, -1, :], left * scale, noise)
 
     def segment_sums(self, x: Array, segments: Any) -> Array:
+        """(features, rows) added up within `Segments`, as (features, segments)."""
         xp, (order, bounds) = self.xp, segments.on_device
         reached = running_total(xp.take(x, order, axis=-1), from_zero=True)
         ends = xp.take(reached, bounds, axis=-1)
@@ -215,10 +226,8 @@ class Backend(ABC):
         def windowed(x: Array) -> Array:
             at, reached = self.arange(0, x.shape[-1]), running_total(x, from_zero=True)
             end, start = at + (bandwidth or 0) + 1, at - (bandwidth or 0)
-            end, start = (
-                xp.where(end < x.shape[-1], end, x.shape[-1]),
-                xp.where(start > 0, start, 0),
-            )
+            end = xp.where(end < x.shape[-1], end, x.shape[-1])
+            start = xp.where(start > 0, start, 0)
             return xp.take(reached, end, axis=-1) - xp.take(reached, start, axis=-1)
 
         if bandwidth is not None:
@@ -237,7 +246,7 @@ class Backend(ABC):
 
 
 class KernelBackend(Backend):
-    """A backend with kernels. Those that shared code launches are alike on each device."""
+    """A backend with kernels. They are alike on each device, but for those that need scratch."""
 
     @property
     def drawer(self) -> "KernelBackend":
@@ -256,12 +265,12 @@ class KernelBackend(Backend):
         """Run a kernel whose last argument is terms, for sums shaped (terms, ..., resamples)."""
 
     def as_indices(self, x: Array) -> Array:
-        return self.xp.ascontiguousarray(x, dtype=np.int32)
+        return self.xp.ascontiguousarray(self.asarray(x), dtype=np.int32)
 
     def walk_cost(self, features: int, n: int, units: int | None = None) -> Cost:
         n = units or n
         return Cost(
-            12.0 * n + 64 * features, (0.5 * features + 1) * n, 2**20 // (n + 16 * features)
+            16.0 * n + 64 * features, (0.5 * features + 1) * n, 2**20 // (n + 16 * features)
         )
 
     def positions(self, weights: Array, order: Array, targets: Array, start: Start) -> Array:

@@ -62,16 +62,8 @@ class _Streamed:
         side, scores, done = self._side, np.ascontiguousarray(scores), 0
         while done < len(scores):
             apart, progress = np.empty((2 * scores.shape[1], 3)), np.array([done, 0])
-            CPU.launch(
-                "cover",
-                1,
-                1,
-                scores,
-                side.sign,
-                side.starts[features],
-                self._widest,
-                apart,
-                progress,
+            CPU.run(
+                "cover", scores, side.sign, side.starts[features], self._widest, apart, progress
             )
             done = progress[0]
             self._apart.append(apart[: progress[1]].copy())
@@ -81,16 +73,11 @@ class _Streamed:
         row, low, high = np.vstack([np.c_[np.arange(rows), self._widest.T], *self._apart]).T
         # Lay the resamples' bars end to end, so that one pass merges overlaps within each.
         offset = row.astype(np.int64) * (len(bars) + 1)
-        first, end = (
-            offset + np.searchsorted(bars, low),
-            offset + np.searchsorted(bars, high, "right"),
-        )
+        first = offset + np.searchsorted(bars, low)
+        end = offset + np.searchsorted(bars, high, "right")
         order = np.argsort(first)
-        first, reached, offset = (
-            first[order],
-            np.maximum.accumulate(np.maximum(end, first)[order]),
-            offset[order],
-        )
+        reached = np.maximum.accumulate(np.maximum(end, first)[order])
+        first, offset = first[order], offset[order]
         first[1:] = np.maximum(first[1:], reached[:-1])
         steps = np.bincount(first - offset, minlength=len(bars) + 1)
         return np.cumsum(steps - np.bincount(reached - offset, minlength=len(bars) + 1))[:-1]

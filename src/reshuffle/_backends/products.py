@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 import numpy as np
 
-from reshuffle._arrays import Array, widened
+from reshuffle._arrays import Array, ranges_of, widened
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
@@ -31,8 +30,7 @@ def _pairs(products: Products) -> list[tuple[Array, Array]]:
 
 
 def _cut(sums: Array, products: Products) -> list[Array]:
-    cuts = accumulate((len(partners) for _, partners in products), initial=0)
-    return [sums[:, start:stop, :] for start, stop in pairwise(cuts)]
+    return [sums[:, own, :] for own in ranges_of(len(partners) for _, partners in products)]
 
 
 def _by_cell(

@@ -9,6 +9,7 @@ import numpy as np
 from reshuffle._arrays import Array
 from reshuffle._backends.base import Backend
 from reshuffle._backends.cpu import CPU
+from reshuffle._backends.segments import Segments
 from reshuffle._plans import (
     LONGEST_SWAPPED,
     Blocks,
@@ -44,12 +45,14 @@ class Resampler:
     """Methods named draw_* give arrays of the drawing backend, and the others of the data's."""
 
     def __init__(self, backend: Backend, draws: Draws, dtype: str = "float64") -> None:
-        self.backend, self.draws, self.dtype = backend, draws, dtype
+        self.backend, self.draws = backend, draws
         self.plan, self.drawer = draws.plan, backend.drawer
         self.key = np.uint64(draws.key)
         self.ranked = draws.sampling != "independent"
         self.by_shuffle = isinstance(self.plan, Relabelling) and not self.plan.masked
         self.masked = isinstance(self.plan, Relabelling | SignFlips) and not self.by_shuffle
+        self.tabulated = self.masked and backend.tabulates_masks
+        self.dtype = "float64" if self.tabulated else dtype
         self._tables: dict[str, Array] = {}
 
     def table(self, name: str) -> Array:
@@ -59,15 +62,15 @@ class Resampler:
         return self._tables[name]
 
     def multiplies(self, term: Array) -> bool:
-        """Whether sums come from a matrix product, and not from a kernel that draws and adds."""
+        """Whether a term's sums come from a matrix product, unless they are `tabulated`."""
         long_blocks = isinstance(self.plan, Blocks) and self.plan.length >= LEAST_ADDED_BLOCK
         wide = term.shape[0] > MOST_ADDED_FEATURES and not (self.by_shuffle or long_blocks)
         return wide or self.drawer is not self.backend
 
     def shuffles_in_place(self, term: Array) -> bool:
-        """Whether a kernel adds as it shuffles. A GPU has nowhere but the index matrix to do so."""
+        """Whether a kernel adds as it shuffles."""
         shuffled = self.by_shuffle or (isinstance(self.plan, Shuffles) and not self.ranked)
-        return shuffled and self.backend is CPU and term.shape[0] <= MOST_ADDED_FEATURES
+        return shuffled and self.backend.has_scratch and term.shape[0] <= MOST_ADDED_FEATURES
 
     def epsilon(self, term: Array) -> float:
         """The precision that terms of this shape are added in. Only products use `dtype`."""
@@ -164,10 +167,8 @@ class Resampler:
             gaps = drawer.arange(batch.start, batch.start + batch.rows) * plan.size
             return slots + (slots >= gaps[:, None].astype(np.int32)) * np.int32(plan.size)
         if isinstance(plan, Substitution):
-            slots, own = (
-                drawer.arange(0, plan.n),
-                drawer.arange(batch.start, batch.start + batch.rows),
-            )
+            slots = drawer.arange(0, plan.n)
+            own = drawer.arange(batch.start, batch.start + batch.rows)
             return drawer.as_indices(
                 drawer.xp.where(slots == own[:, None], self.table("substitutes"), slots)
             )
@@ -188,10 +189,8 @@ class Resampler:
             return self.indices(batch)
 
         def make() -> Array:
-            indices, matches = (
-                self.draw_indices(batch),
-                self.drawer.empty((batch.rows, self.plan.n), np.int32),
-            )
+            indices = self.draw_indices(batch)
+            matches = self.drawer.empty((batch.rows, self.plan.n), np.int32)
             matches[self.drawer.arange(0, batch.rows)[:, None], indices] = self.table("observed")
             return self.backend.asarray(matches)
 
@@ -204,19 +203,18 @@ class Resampler:
             self._replace(batch, out[0], counted=True)
             return out
         if isinstance(self.plan, LeaveOut | Substitution):
-            out, rows = (
-                self.drawer.xp.ones((1, batch.rows, self.plan.n), np.int32),
-                self.drawer.arange(0, batch.rows),
+            assert self.plan.count == self.plan.n
+            slots, own = (
+                self.drawer.arange(0, self.plan.n),
+                slice(batch.start, batch.start + batch.rows),
             )
-            out[0, rows, rows + batch.start] = 0  # Only runs of one are counted.
+            out = (slots != slots[None, own, None]).astype(np.int32)
             if isinstance(self.plan, Substitution):
-                out[0, rows, self.table("substitutes")[batch.start : batch.start + batch.rows]] += 1
+                out += slots == self.table("substitutes")[own, None]
             return out
         if self.by_shuffle:
-            slots, cuts = (
-                self.draw_indices(batch).argsort(axis=1),
-                self.table("cuts")[:, None, None],
-            )
+            slots = self.draw_indices(batch).argsort(axis=1)
+            cuts = self.table("cuts")[:, None, None]
             return ((cuts[:groups] <= slots) & (slots < cuts[1 : groups + 1])).astype(np.int32)
         out = self.drawer.empty((groups, batch.rows, self.plan.n), np.int32)
         self.drawer.launch(
@@ -224,8 +222,13 @@ class Resampler:
         )
         return out
 
-    def counts(self, batch: Batch) -> Array:
-        """(resamples, n): how often each row is drawn, is in the first group, or keeps its sign."""
+    def counts(self, batch: Batch, clusters: Segments | None = None) -> Array:
+        """(resamples, n): how often each unit is drawn, is in the first group, or keeps its sign.
+
+        If the units are `clusters`, it gives each row its cluster's count.
+        """
+        if clusters is not None:
+            return batch.once("row counts", lambda: clusters.spread(self.counts(batch)))
         on, off = (0, 1) if isinstance(self.plan, SignFlips) else (1, 0)
         return batch.once(
             "counts", lambda: self.backend.asarray(self.draw_weights(batch, 1, on, off)[0])
@@ -243,5 +246,5 @@ class Resampler:
         """
         out = np.empty((2, batch.rows), np.int64)
         design = self.key, batch.start, self.plan.n, j
-        CPU.launch("neighbouring_order_statistics", batch.rows, 1, *design, out)
+        CPU.run("neighbouring_order_statistics", *design, out)
         return self.backend.asarray(out)

@@ -36,7 +36,7 @@ class Segments:
 
     @cached_property
     def _codes(self) -> Array:
-        return self.backend.as_indices(self.backend.asarray(self.codes))
+        return self.backend.as_indices(self.codes)
 
     @cached_property
     def lengths(self) -> Array:
@@ -71,7 +71,7 @@ class Segments:
 
     @cached_property
     def _table(self) -> Array:
-        return self.backend.as_indices(self.backend.asarray(self.order.reshape(self.count, -1)))
+        return self.backend.as_indices(self.order.reshape(self.count, -1))
 
     def rows_of_equal(self, segments: Array) -> Array:
         """As `rows_of`, for a matrix on the backend, if all segments have one size."""

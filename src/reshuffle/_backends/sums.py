@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from reshuffle._arrays import Array, running_total
 from reshuffle._backends.base import Cost
-from reshuffle._backends.cpu import CPU
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._plans import Blocks, Relabelling, Replacement, SignFlips, bounds_of
 
@@ -48,8 +47,8 @@ def product_cost(n: int, features: int, products: int, matrices: int) -> Cost:
 
 
 def adds(source: Resampler, term: Array) -> bool:
-    """Whether a kernel gives the sums. A CPU's tables for masks beat its matrix product."""
-    return not source.multiplies(term) or (source.masked and source.backend is CPU)
+    """Whether a kernel gives the sums, and not a matrix product."""
+    return source.tabulated or not source.multiplies(term)
 
 
 def sums_of(source: Resampler, terms: Sequence[Array], *, every_group: bool = False) -> Sums:
@@ -88,7 +87,7 @@ def _drawn_sums(source: Resampler, terms: Sequence[Array]) -> Sums:
         once, each = running_total(stacked, from_zero=True), 3 / plan.length
         twice = drawer.xp.concat([once[:, :-1], once + once[:, -1:]], axis=-1)
         kernel, packed = "block_sums", drawer.pack(twice)
-    elif drawer is CPU and n > MOST_CACHED_ROWS:
+    elif drawer.has_scratch and n > MOST_CACHED_ROWS:
         kernel, packed = "counted_sums", drawer.xp.ascontiguousarray(stacked)
     else:
         kernel, packed = "replacement_sums", drawer.pack(stacked)
@@ -103,21 +102,19 @@ def _drawn_sums(source: Resampler, terms: Sequence[Array]) -> Sums:
 
 def _cell_cost(n: int, columns: int, cells: int, other_bytes: float, nanoseconds: float) -> Cost:
     sums = columns * cells
-    return Cost(
-        48 * sums + n / 64 * columns * min(cells, 8) + other_bytes,
-        nanoseconds + 2 * sums,
-        2048 if sums < 128 else 512 if sums < 4096 else 128,
-    )
+    # Many resamples repay the making of tables, and the calls that finish each score. Fewer keep
+    # their sums in cache.
+    rows = 2048 if sums < 128 else 512 if sums < 4096 else 128
+    partial_sums = n / 64 * columns * min(cells, 8)  # A GPU's threads each keep their own.
+    return Cost(48 * sums + partial_sums + other_bytes, nanoseconds + 2 * sums, rows)
 
 
 def _masked_sums(source: Resampler, terms: Sequence[Array], groups: int, by_stratum: bool) -> Sums:
     drawer, n = source.drawer, source.plan.n
     stacked = drawer.xp.ascontiguousarray(_stacked(source, terms))
     bounds = source.table("bounds") if by_stratum else drawer.asarray(bounds_of([n]))
-    shape, weights = (
-        (len(stacked), groups * (len(bounds) - 1)),
-        tuple(map(float, _bit_weights(source))),
-    )
+    shape = (len(stacked), groups * (len(bounds) - 1))
+    weights = tuple(map(float, _bit_weights(source)))
 
     def add(batch: Batch) -> Array:
         masks = source.draw_masks(batch)
@@ -136,7 +133,8 @@ def _shuffled_sums(
     sizes = plan.sizes if by_stratum else plan.sizes.sum(axis=0, keepdims=True)
     shape, packed = (len(stacked), groups * len(sizes)), drawer.pack(stacked)
     # A shuffle lists its cells stratum by stratum, and the index matrix group by group.
-    counts, firsts = sizes.T.ravel(), bounds_of(sizes.ravel())[:-1].reshape(sizes.shape).T.ravel()
+    counts = sizes.T.ravel()
+    firsts = bounds_of(sizes.ravel())[:-1].reshape(sizes.shape).T.ravel()
     cuts = drawer.asarray(bounds_of(counts))
     fused = source.shuffles_in_place(terms[0]) and len(sizes) == len(plan.sizes)
 
@@ -146,12 +144,11 @@ def _shuffled_sums(
             return drawer.add("shuffled_sums", (*shape, batch.rows), *design, packed)
         return drawer.add("indexed_sums", (*shape, batch.rows), source.indices(batch), cuts, packed)
 
-    cost = _cell_cost(
-        plan.n, *shape, 0 if fused else 8 * plan.n, (1 + 0.06 * len(stacked)) * plan.n
-    )
-    return _by_term(
-        add, terms, cost if fused else cost._replace(least_rows=min(2**20 // plan.n, 512))
-    )
+    nanoseconds = (1 + 0.06 * len(stacked)) * plan.n
+    if fused:
+        return _by_term(add, terms, _cell_cost(plan.n, *shape, 0, nanoseconds))
+    cost = _cell_cost(plan.n, *shape, 8 * plan.n, nanoseconds)
+    return _by_term(add, terms, cost._replace(least_rows=min(2**20 // plan.n, 512)))
 
 
 def group_sums(

@@ -8,12 +8,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, differs, pooled, row_major
+from reshuffle._arrays import Array, as_float, differs, pooled, ranges_of, row_major
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._plans import Integers, Relabelling, bounds_of
+from reshuffle._plans import Integers, Relabelling
 from reshuffle._statistics.callables import repeated, rows_of_units
-from reshuffle._statistics.estimator import Scheme
 from reshuffle._statistics.rounding import standardise, subtract
 
 
@@ -30,8 +29,7 @@ Arrange: TypeAlias = Callable[[Sequence[Array], Resampler], Arranged]
 
 
 def slices(values: Array, samples: Sequence[Array]) -> list[Array]:
-    cuts = bounds_of([x.shape[-1] for x in samples]).tolist()
-    return [values[..., start:stop] for start, stop in pairwise(cuts)]
+    return [values[..., own] for own in ranges_of(x.shape[-1] for x in samples)]
 
 
 def _indices(source: Resampler, order: Integers | None) -> Callable[[Batch], Array]:
@@ -40,17 +38,15 @@ def _indices(source: Resampler, order: Integers | None) -> Callable[[Batch], Arr
         return source.indices
     backend, plan = source.backend, source.plan
     slots = order[plan.observed] if isinstance(plan, Relabelling) else order
-    rows, back = (
-        backend.as_indices(backend.asarray(order[None, :])),
-        backend.asarray(np.argsort(slots)),
-    )
+    rows = backend.as_indices(order[None, :])
+    back = backend.asarray(np.argsort(slots))
     return lambda batch: backend.xp.take(
         backend.take(rows, source.indices(batch))[0, ...], back, axis=1
     )
 
 
 def _signs(source: Resampler, clusters: Segments | None, batch: Batch) -> Array:
-    return as_float(2 * Scheme(source, clusters).row_counts(batch) - 1)
+    return as_float(2 * source.counts(batch, clusters) - 1)
 
 
 def flip(samples: Sequence[Array], source: Resampler, clusters: Segments | None = None) -> Arranged:
@@ -109,7 +105,7 @@ def swap_pairs(
     own, observed = backend.as_indices(backend.arange(0, n)), slices(values, samples)
 
     def gather(batch: Batch) -> list[list[Array]]:
-        kept = Scheme(source, clusters).row_counts(batch) * n
+        kept = source.counts(batch, clusters) * n
         return [[backend.take(values, (own + n) - kept), backend.take(values, own + kept)]]
 
     return Arranged(observed, gather, [values], differs(*observed))
@@ -149,11 +145,9 @@ def lone_first(samples: Sequence[Array]) -> bool:
 def shuffle_one(
     samples: Sequence[Array], source: Resampler, order: Integers | None = None
 ) -> Arranged:
-    backend, step, indices = (
-        source.backend,
-        -1 if lone_first(samples) else 1,
-        _indices(source, order),
-    )
+    backend = source.backend
+    step = -1 if lone_first(samples) else 1
+    indices = _indices(source, order)
     fixed, moving = samples[::step]
     moving = row_major(moving)
 

@@ -113,18 +113,14 @@ def compare(
             about,
             job.pieces,
         )
-        pvalue, adjusted, error, exact = (
-            test.pvalue,
-            test.adjusted_pvalue,
-            test.pvalue_interval,
-            test.exact,
-        )
+        pvalue = test.pvalue
+        adjusted = test.adjusted_pvalue
+        error = test.pvalue_interval
+        exact = test.exact
     else:
         with job.samples.placement.active():
-            p, varies = (
-                [x.pvalue for x in summaries],
-                [(x.error > 0) | (x.estimate != 0) for x in summaries],
-            )
+            p = [x.pvalue for x in summaries]
+            varies = [(x.error > 0) | (x.estimate != 0) for x in summaries]
             pvalue, adjusted, error, exact = outputs.values(p), None, None, False
             if options.adjust:
                 sides_tested = 2 if options.alternative == "two-sided" else 1

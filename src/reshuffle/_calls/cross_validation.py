@@ -174,10 +174,8 @@ def _label_moves(
             "in has only one. Use fewer folds, or coarser strata."
         )
     order = np.argsort(cells, kind="stable")
-    sources, places = (
-        backend.as_indices(backend.asarray(rows[None, order])),
-        backend.asarray(np.argsort(order)[units]),
-    )
+    sources = backend.as_indices(rows[None, order])
+    places = backend.asarray(np.argsort(order)[units])
 
     def moves(source: Resampler, batch: Batch) -> Array:
         return backend.xp.take(
@@ -207,11 +205,9 @@ def _setup(problem: "Problem", piece: Piece, backend: Backend) -> Setup:
             return xp.reshape(average(closed_form.scores(labels)), (y.shape[0], -1))
 
         scores = closed_form.scores(y)
-        observed, tolerance, cost = (
-            average(scores),
-            1e-11 * largest(xp.abs(scores)),
-            closed_form.cost,
-        )
+        observed = average(scores)
+        tolerance = 1e-11 * largest(xp.abs(scores))
+        cost = closed_form.cost
         return Scorer(
             score=score,
             cost=cost._replace(

@@ -9,7 +9,7 @@ from reshuffle._arrays import Array, total
 from reshuffle._backends.cpu import CPU
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._calls.limits import MOST_JACKKNIFED_BY_CALLABLE, refuse_past
+from reshuffle._calls.limits import MOST_JACKKNIFE_EVALUATIONS, refuse_past
 from reshuffle._plans import Draws, Integers, LeaveOut, Shuffles, Substitution, bounds_of
 from reshuffle._statistics.estimator import Scheme
 
@@ -31,7 +31,7 @@ def dealt(units: int, size: int) -> Integers:
 
 def _check_evaluations(count: int) -> None:
     remedy = "A function of means has no such limit. For anything else, use `bootstrap`."
-    refuse_past(count, MOST_JACKKNIFED_BY_CALLABLE, "The number of calls to `statistic`", remedy)
+    refuse_past(count, MOST_JACKKNIFE_EVALUATIONS, "The number of deletions", remedy)
 
 
 def deletions(scheme: Scheme, *, exact: bool) -> tuple[LeaveOut, Integers]:

@@ -13,6 +13,7 @@ from reshuffle._calls.replicates_contrast import Cell, Contrast
 from reshuffle._calls.replicates_named import NamedReplicates
 from reshuffle._calls.replicates_plain import PlainReplicates
 from reshuffle._calls.schemes import Blocking, Schemes
+from reshuffle._calls.setups import reordering
 from reshuffle._engine import Engine
 from reshuffle._inference.block_length import automatic_block_length
 from reshuffle._inputs.convert import check_same_index, shape_of
@@ -192,9 +193,7 @@ class Estimation:
             for columns, (scheme, order) in zip(
                 [arrays] if paired else [[x] for x in arrays], layouts, strict=True
             ):
-                if order is not None:
-                    columns = [backend.xp.take(x, backend.asarray(order), axis=-1) for x in columns]
-                parts.append(Part(columns, scheme))
+                parts.append(Part([*map(reordering(order, backend), columns)], scheme))
             if self.named is None or self.named.columns == len(arrays):
                 return self.of_parts(parts, shape)
             halves = [Part([x], part.scheme) for part in parts for x in part.columns]

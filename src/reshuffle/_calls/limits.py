@@ -3,8 +3,8 @@
 MOST_TEST_RESAMPLES = 10**11
 # A bootstrap holds and sorts at least one feature's whole distribution.
 MOST_BOOTSTRAP_RESAMPLES = 2**25
-# A callable's jackknife takes time in proportion to n².
-MOST_JACKKNIFED_BY_CALLABLE = 200_000
+# A jackknife that evaluates each deletion anew takes time in proportion to n².
+MOST_JACKKNIFE_EVALUATIONS = 200_000
 # Distributions are kept up to the first size by default, and up to the second on request.
 KEPT_VALUES = 2**25
 MOST_RESULT_VALUES = 2**32

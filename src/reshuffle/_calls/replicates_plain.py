@@ -94,7 +94,7 @@ class PlainReplicates(Replicates):
             np.arange(x.source.plan.n) if x.blocks else shuffled(x.source.plan.n, x.strata)
             for x in self._schemes
         ]
-        error = self._nested_error([backend.as_indices(backend.asarray(x[None, :])) for x in own])
+        error = self._nested_error([backend.as_indices(x[None, :]) for x in own])
         cost = self._plain.cost
         cost = cost._replace(bytes=cost.bytes + 32 * MOST_NESTED_DELETIONS * error.shape[0])
         return error, Job(self._draw, cost, lambda x: [self._evaluate(x), self._nested_error(x)])
@@ -103,7 +103,7 @@ class PlainReplicates(Replicates):
         """The statistic on one part's units, as the plan takes them in `order`."""
         backend, source = self._backend, Resampler(self._backend, Draws(plan))
         units = [scheme.clusters or scheme.blocks for scheme in self._schemes]
-        ordered = None if order is None else backend.as_indices(backend.asarray(order[None, :]))
+        ordered = None if order is None else backend.as_indices(order[None, :])
 
         def pick(rows: range) -> Picks:
             own = source.indices(Batch(rows))

@@ -78,11 +78,9 @@ class Request:
         self, replicates: Replicates, values: Array, start: int, engine: Engine
     ) -> Summary:
         """Fill the distribution in from resample `start`, and reduce it."""
-        xp, estimate, resamples = (
-            engine.backend.xp,
-            replicates.estimate,
-            range(start, self.resamples),
-        )
+        xp = engine.backend.xp
+        estimate = replicates.estimate
+        resamples = range(start, self.resamples)
         needs: list[Array] = []
         if self.method == "studentized":
             with np.errstate(all="ignore"):
@@ -109,11 +107,9 @@ class Request:
         return summary._replace(estimate=estimate, low=low, high=high)
 
     def _reduce(self, values: Array, estimate: Array, *needs: Array, engine: Engine) -> Summary:
-        backend, xp, moments = (
-            engine.backend,
-            engine.backend.xp,
-            intervals.moments(values, estimate),
-        )
+        backend = engine.backend
+        xp = engine.backend.xp
+        moments = intervals.moments(values, estimate)
         if needs:
             noise, rounding, *rest = needs
             needs = (moments.error * noise + rounding, *rest)

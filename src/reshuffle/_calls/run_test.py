@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,7 +15,6 @@ from reshuffle._calls.outputs import Outputs, each_usable
 from reshuffle._calls.scoring import Scoring, Tiles, joint, of_callable, of_named
 from reshuffle._calls.setups import Hypothesis
 from reshuffle._engine import Engine
-from reshuffle._engine.threads import serial_blas
 from reshuffle._errors import DesignError
 from reshuffle._inference import adjust
 from reshuffle._inference.pvalues import Tail, Thresholds, pvalue, pvalue_interval, tail_of
@@ -71,14 +69,12 @@ def _resample_count(plan: Arrangements, asked: float) -> int:
 
 
 def _stream(
-    ready: Ready, count: Callable[[range, Tiles], Counted], engine: Engine, *, keep: bool
+    ready: Ready, count: Callable[[range, Tiles], Counted], engine: Engine, *, send: bool
 ) -> Iterator[tuple[range, Counted]]:
     """What `count` makes of each batch's scores."""
-    scoring, resamples, merge = (
-        ready.scoring,
-        range(ready.resamples),
-        None if keep else Counted.plus,
-    )
+    scoring = ready.scoring
+    resamples = range(ready.resamples)
+    merge = None if send else Counted.plus
 
     def finish(begun: tuple[range, Any]) -> Counted:
         return count(begun[0], scoring.finish(begun[1]))
@@ -107,7 +103,8 @@ def _tally(
 
     kept = backend.empty((size, resamples), backend.xp.float64) if keep else None
     # An executor's workers can't reach `kept`, and so send their scores back.
-    store, send = (None, keep) if engine.executor is not None else (kept, False)
+    send = keep and engine.executor is not None
+    store = None if send else kept
 
     def count(rows: range, tiles: Tiles) -> Counted:
         own, held = backend.empty((2, size), backend.xp.int64), []
@@ -126,7 +123,7 @@ def _tally(
         cost = scoring.cost._replace(bytes=scoring.cost.bytes + 8 * size)
         ready = ready._replace(scoring=replace(scoring, cost=cost))
     counted = None
-    for rows, more in _stream(ready, count, engine, keep=send):
+    for rows, more in _stream(ready, count, engine, send=send):
         counted = more if counted is None else counted.plus(more)
         for features, scores in more.scores:
             kept[features, rows.start : rows.stop] = as_float(scores)  # type: ignore[index]
@@ -255,8 +252,7 @@ def run_on(
     with samples.placement.active(), run.engine.progress.showing(0):
         pieces = pieces or split(samples, series=test.series, same_rows=test.same_rows)
         modelled = test.function is None and (test.modelled or samples.labels.given)
-        # BLAS's threads spin for a while after their work, on the cores that ours then need.
-        with serial_blas.held() if modelled else nullcontext():
+        with run.engine.preparing(uses_blas=modelled):
             pieces, readies = each_usable(pieces, run.prepare)
         scorings = [ready.scoring for ready in readies]
         shape = scorings[0].shape

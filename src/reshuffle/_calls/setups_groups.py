@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from reshuffle._arrays import Array, largest, namespace, pooled
+from reshuffle._arrays import Array, namespace, pooled
 from reshuffle._backends.base import Backend
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
@@ -18,7 +18,7 @@ from reshuffle._inputs.missing import Piece
 from reshuffle._plans import Integers, Relabelling, SignFlips
 from reshuffle._statistics import k_samples, two_samples, units
 from reshuffle._statistics.catalogue import ESTIMATORS
-from reshuffle._statistics.groups import quantile_contrast
+from reshuffle._statistics.groups import contrast, quantile_contrast
 from reshuffle._statistics.linear import Flavour, Linear
 from reshuffle._statistics.means import Means
 from reshuffle._statistics.model import Model, linear_model
@@ -42,14 +42,6 @@ def _group_model(groups: Integers, strata: Integers | None, clusters: Integers |
     return linear_model(
         dummies, [], strata, clusters, flips=clusters is not None, collinear=CONFOUNDED
     )
-
-
-def _widest_gap(effects: Array, backend: Backend) -> Array:
-    """First minus second or, from each group less the last, the largest less the smallest."""
-    if effects.shape[1] == 1:
-        return effects
-    with_last = backend.xp.concat([effects, 0 * effects[:, :1]], axis=-1)
-    return largest(with_last) + largest(-with_last)
 
 
 @dataclass(frozen=True)
@@ -77,11 +69,10 @@ class _Labelled:
         """Within-stratum differences, weighted by n₁n₂ / (n₁ + n₂)."""
         if self.chosen.name == "rank" and self.strata is None:
             return quantile_contrast(samples)
-        data, (tested, to_coefficients) = (
-            standardise(*samples, strata=self._within),
-            self._row_model,
-        )
-        return _widest_gap(data.z @ tested.T @ to_coefficients.T * data.length, self.backend)
+        data = standardise(*samples, strata=self._within)
+        tested, to_coefficients = self._row_model
+        over_last = data.z @ tested.T @ to_coefficients.T * data.length
+        return contrast(self.backend.xp.concat([over_last, 0 * data.length], axis=-1))
 
     def _values(self, samples: Sequence[Array]) -> Array:
         values = pooled(samples)
@@ -154,10 +145,8 @@ class _Labelled:
         in_order = reordering(order, backend)
         if name == "median":
             rows = slice(None) if order is None else order
-            first, within = (
-                backend.asarray(self.groups[None, rows] == 0),
-                Segments(backend, strata[rows]),
-            )
+            first = backend.asarray(self.groups[None, rows] == 0)
+            within = Segments(backend, strata[rows])
             return Setup(
                 plan,
                 lambda x, source: units.of_quantiles(

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from reshuffle._arrays import cut
-from reshuffle._backends.base import Backend, Cost
+from reshuffle._backends.base import BYTES_A_NANOSECOND, Backend, Cost
 from reshuffle._engine import executors
 from reshuffle._engine.progress import Progress
 from reshuffle._engine.threads import available_cores, in_order, serial_blas
@@ -49,6 +49,10 @@ class Engine:
         width = max(self.backend.tile_values // max(n, 128), self.backend.least_tile_features)
         return cut(features, min(width, MEMORY_BYTES // (128 * n)))
 
+    def preparing(self, *, uses_blas: bool) -> AbstractContextManager[None]:
+        """BLAS's threads spin for a while after their work, on the cores that batches then need."""
+        return serial_blas.held() if uses_blas and self.backend.threaded else nullcontext()
+
     def each(self, work: Callable[[Task], Done], tasks: Sequence[Task]) -> list[Done]:
         if len(tasks) == 1 or not self.backend.threaded:
             return [work(task) for task in tasks]
@@ -89,8 +93,8 @@ class Engine:
         finish: Callable[[Any], Any] | None,
     ) -> Batches:
         shared = finish is not None and self.workers is not None
-        # Without `workers`, threads only gather a callable's data, at about 16 bytes a nanosecond.
-        each = cost.nanoseconds if finish is None else cost.bytes / 16
+        # Without `workers`, threads only gather a callable's data.
+        each = cost.nanoseconds if finish is None else cost.bytes / BYTES_A_NANOSECOND
         worthwhile = shared or len(resamples) * each > LEAST_SHARED_NANOSECONDS
         threads = self.threads if worthwhile else 1
         rows = self._rows_per_batch(len(resamples), cost, threads)

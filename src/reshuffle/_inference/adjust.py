@@ -1,10 +1,9 @@
 """Corrections for testing many features. One that no resample changes is not in the family."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 from typing import Any
 
-from reshuffle._arrays import Array, as_float, namespace, running_maximum
+from reshuffle._arrays import Array, as_float, namespace, ranges_of, running_maximum
 from reshuffle._backends.base import Backend
 from reshuffle._backends.maxima import Side, counter
 from reshuffle._errors import warn
@@ -23,7 +22,7 @@ def _in_place(values: Array, order: Array, features: int, backend: Backend) -> A
     """The family's values back in the features' order, with 1 for the others."""
     xp = backend.xp
     if not order.shape[0]:
-        return backend.zeros((features, 1), xp.float64) + 1
+        return backend.ones((features, 1), xp.float64)
     by_feature, everyone = xp.argsort(order), backend.arange(0, features)
     if order.shape[0] == features:
         return xp.take(values, by_feature)[:, None]
@@ -48,8 +47,7 @@ def from_pvalues(method: str, p: Array, varies: Array, backend: Backend) -> Arra
 
 
 def cut_like(whole: Array, parts: Sequence[Array]) -> tuple[Array, ...]:
-    cuts = accumulate((part.shape[0] for part in parts), initial=0)
-    return tuple(whole[start:stop, :] for start, stop in pairwise(cuts))
+    return tuple(whole[own, :] for own in ranges_of(part.shape[0] for part in parts))
 
 
 def across_pieces(
@@ -84,7 +82,7 @@ class Maxima:
 
     def pvalues(self, hits: Sequence[Array], resamples: int, *, exact: bool) -> Array:
         xp = self._backend.xp
-        least = self._backend.zeros((self._features, 1), xp.float64) + 1
+        least = self._backend.ones((self._features, 1), xp.float64)
         for side, own in zip(self._sides, hits, strict=False):
             p = pvalue(as_float(own), resamples, len(self._sides), exact=exact)
             # No feature may come out ahead of a more extreme one.

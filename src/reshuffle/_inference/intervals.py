@@ -49,10 +49,8 @@ def moments(distribution: Array, estimate: Array) -> Moments:
             undefined += int(xp.count_nonzero(xp.isnan(values)))
             infinite += int(xp.count_nonzero(xp.isinf(values) & (values != estimate)))
             finite = xp.isfinite(deviations)
-            count, defined = (
-                count - total(as_float(~finite)),
-                defined - total(as_float(xp.isnan(values))),
-            )
+            count = count - total(as_float(~finite))
+            defined = defined - total(as_float(xp.isnan(values)))
             deviations = xp.where(finite, deviations, 0.0)
             reach = largest(xp.abs(deviations))
         if at == 0:

@@ -17,7 +17,7 @@ class Variables(NamedTuple):
     # The rows in which any value is missing.
     gaps: Array
 
-    def columns(self, rows: Any = slice(None)) -> list[Array]:
+    def columns(self, rows: Array) -> list[Array]:
         """A category has a column for each level in these rows but the first."""
         columns = []
         for values, categorical in zip(self.values, self.categorical, strict=True):

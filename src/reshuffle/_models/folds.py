@@ -100,10 +100,8 @@ class Folds:
         )
 
     def split(self, y: Array) -> Splits:
-        rows, balanced = (
-            np.arange(len(y)),
-            y if self.strata is None else by_first_appearance(self.strata),
-        )
+        rows = np.arange(len(y))
+        balanced = y if self.strata is None else by_first_appearance(self.strata)
         if type(self.splitter) is model_selection.LeaveOneOut:  # Its own lists take n² steps.
             return [Split(len(y), rows[at : at + 1]) for at in range(len(y))]
         groups = () if self.clusters is None else (self.clusters,)

@@ -27,10 +27,8 @@ class ClosedForm:
         self._rows = backend.asarray(np.concatenate(tests))
         self._folds = Segments(backend, np.repeat(np.arange(len(tests)), [len(x) for x in tests]))
         self.scores: Callable[[Array], Array] = getattr(self, f"_{scoring}")
-        size, fits = (
-            max(splits[0].n, self._rows.shape[0]),
-            classes if classes > 2 else 1,
-        )
+        size = max(splits[0].n, self._rows.shape[0])
+        fits = classes if classes > 2 else 1
         self.cost = Cost(
             56.0 * size * fits,
             fits * (0.04 * smoother.multiplications + 10 * size),

@@ -7,9 +7,7 @@ from operator import sub
 from reshuffle._arrays import (
     Array,
     as_float,
-    as_result,
     dot,
-    namespace,
     total,
 )
 from reshuffle._backends.base import Backend, Cost
@@ -95,12 +93,9 @@ class Auc(Named):
     def __init__(self, columns: int = 2) -> None:
         self.columns = columns
 
-    def __call__(self, *samples: Array, axis: int = -1) -> Array:
-        xp = namespace(samples[0])
-        moved = xp.broadcast_arrays(*(xp.moveaxis(x, axis, -1) for x in samples))
-        labels, *models = (xp.reshape(x, (-1, x.shape[-1])) for x in moved)
-        value = reduce(sub, (area(labels, scores) for scores in models))
-        return as_result(xp.reshape(value, moved[0].shape[:-1]))
+    def formula(self, *columns: Array) -> Array:
+        labels, *models = columns
+        return reduce(sub, (area(labels, scores) for scores in models))
 
     def prepare(self, columns: Sequence[Array], scheme: Scheme) -> Estimator:
         backend, xp, (labels, *models) = scheme.source.backend, scheme.source.backend.xp, columns

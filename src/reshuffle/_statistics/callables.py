@@ -159,4 +159,4 @@ def rows_of_units(
     on_host = [(None if x is None else backend.to_host(x), of) for x, of in pairs]
     for row in range(next(len(x) for x, _ in on_host if x is not None)):
         rows = [x if x is None else of.rows_of(x[row]) if of else x[row] for x, of in on_host]
-        yield [x if x is None else backend.as_indices(backend.asarray(x[None, :])) for x in rows]
+        yield [x if x is None else backend.as_indices(x[None, :]) for x in rows]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reshuffle._arrays import Array, as_float
+from reshuffle._arrays import Array, as_float, as_result, namespace
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
@@ -31,11 +31,7 @@ class Scheme(NamedTuple):
         return min(math.ceil(plan.length), plan.n // 2) if isinstance(plan, Blocks) else 1
 
     def row_counts(self, batch: Batch) -> Array:
-        """`Resampler.counts`, for each row."""
-        counts = self.source.counts(batch)
-        if (clusters := self.clusters) is None:
-            return counts
-        return batch.once("row counts", lambda: clusters.spread(counts))
+        return self.source.counts(batch, self.clusters)
 
 
 class Studentized(NamedTuple):
@@ -82,7 +78,14 @@ class Named(ABC):
     def prepare(self, columns: Sequence[Array], scheme: Scheme) -> Estimator: ...
 
     @abstractmethod
-    def __call__(self, *samples: Array, axis: int = -1) -> Array: ...
+    def formula(self, *columns: Array) -> Array:
+        """From (k, n) arrays to (k, 1)."""
+
+    def __call__(self, *samples: Array, axis: int = -1) -> Array:
+        xp = namespace(samples[0])
+        moved = xp.broadcast_arrays(*(xp.moveaxis(x, axis, -1) for x in samples))
+        value = self.formula(*(xp.reshape(x, (-1, x.shape[-1])) for x in moved))
+        return as_result(xp.reshape(value, moved[0].shape[:-1]))
 
     def first_minus_second(self, x: Array, y: Array, axis: int = -1) -> Array:
         return self(x, axis=axis) - self(y, axis=axis)

@@ -12,6 +12,7 @@ from reshuffle._arrays import (
     pick,
     pooled,
     quantile_of_sorted,
+    ranges_of,
 )
 from reshuffle._statistics.ranks import sort_order
 from reshuffle._statistics.rounding import (
@@ -29,10 +30,7 @@ def each_group(
     function: Callable[[Array], Array], values: Array, samples: Sequence[Array]
 ) -> Array:
     """A summary of each observed group's share of the pooled values, as (features, groups)."""
-    summaries, start = [], 0
-    for size in sizes_of(samples):
-        summaries.append(function(values[:, start : start + size]))
-        start += size
+    summaries = [function(values[:, own]) for own in ranges_of(sizes_of(samples))]
     return namespace(values).concat(summaries, axis=-1)
 
 

@@ -66,10 +66,8 @@ class Linear:
         self._backend, self._count = backend, len(model.tested)
         self._peak = float(abs(model.tested).max())
         self._divisor = self._count if per_column and flavour != "score" else 1
-        self._nuisance, self._tested = (
-            backend.asarray(model.nuisance),
-            backend.asarray(model.tested),
-        )
+        self._nuisance = backend.asarray(model.nuisance)
+        self._tested = backend.asarray(model.tested)
         self._to_coefficients = backend.asarray(model.to_coefficients)
         self._clusters = None if model.clusters is None else Segments(backend, model.clusters)
         self._unit_variance = 1 / model.freedom if flavour in ("classical", "score") else 1.0
@@ -84,10 +82,8 @@ class Linear:
                     f"over the rows, past the limit of {MOST_SANDWICH_VALUES:,} values. Test "
                     "fewer columns at once, or use the classical statistic."
                 )
-            self._sandwich, self._pulls = (
-                backend.asarray(model.sandwich),
-                backend.asarray(model.pulls),
-            )
+            self._sandwich = backend.asarray(model.sandwich)
+            self._pulls = backend.asarray(model.pulls)
             self._refits = {
                 (j, k): backend.asarray(model.pulls[j] @ model.pulls[k].T) for j, k in model.pairs
             }

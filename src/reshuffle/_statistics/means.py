@@ -7,7 +7,6 @@ from typing import Any
 from reshuffle._arrays import (
     Array,
     as_float,
-    as_result,
     average,
     cut,
     namespace,
@@ -78,7 +77,7 @@ def _studentize(form: Form, scheme: Scheme) -> Studentized:
         return delta(n, [added[at, ...] / n for at in range(delta.term_count)])  # type: ignore[index]
 
     return Studentized(
-        of_counts(source.backend.zeros((1, n), xp.int8) + 1)[1],
+        of_counts(source.backend.ones((1, n), xp.int8))[1],
         lambda batch: of_counts(source.counts(batch)),
         Cost(4.0 * n + 8 * width, n * (1 + 0.1 * delta.term_count * features), 64, uses_blas=True),
     )
@@ -122,13 +121,9 @@ class Means(Named):
         features = max(x.shape[0] for x in (*columns, *form.terms))
         return form._replace(terms=[widened(term, features) for term in form.terms])
 
-    def __call__(self, *samples: Array, axis: int = -1) -> Array:
-        xp = namespace(samples[0])
-        moved = xp.broadcast_arrays(*(xp.moveaxis(x, axis, -1) for x in samples))
-        n = moved[0].shape[-1]
-        form = self.form(*(xp.reshape(x, (-1, n)) for x in moved))
-        value = from_zero(form.origin, form.combine(n, *map(average, form.terms)))
-        return as_result(xp.reshape(value, moved[0].shape[:-1]))
+    def formula(self, *columns: Array) -> Array:
+        form, n = self.form(*columns), columns[0].shape[-1]
+        return from_zero(form.origin, form.combine(n, *map(average, form.terms)))
 
     def prepare(self, columns: Sequence[Array], scheme: Scheme) -> Estimator:
         of_rows = self.form(*columns)

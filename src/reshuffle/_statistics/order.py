@@ -30,29 +30,34 @@ def quantiles_of_counts(
 
 
 def weighted_quantiles(
-    ordered: Array, order: Array, levels: Sequence[float], size: int | Segments, backend: Backend
+    ordered: Array,
+    order: Array,
+    levels: Sequence[float],
+    size: int,
+    backend: Backend,
+    clusters: Segments | None = None,
 ) -> Callable[[Array], Array]:
     """A function from counts to quantiles, as (levels, features, resamples).
 
-    The counts are of rows, and add up to `size`; or else they are of the given clusters. The
-    search starts at the data's own quantile, which few resamples are far from.
+    The counts are of rows, and add up to `size`; or else they are of `clusters`. The search
+    starts at the data's own quantile, which few resamples are far from.
     """
     xp, n = backend.xp, order.shape[-1]
     each_level, place = backend.asarray(levels, xp.float64)[:, None], int((n - 1) * levels[0])
     early = xp.argsort(order, axis=-1) < place
-    if isinstance(size, Segments):
-        early, order = size.sums(as_float(early)), size.codes_at(order)
-        early = xp.concat([early, size.lengths])
+    if clusters:
+        early = xp.concat([clusters.sums(as_float(early)), clusters.lengths])
+        order = clusters.codes_at(order)
     early, order = backend.as_indices(early), backend.as_indices(order)
 
     def find(counts: Array) -> Array:
         totals = backend.weighted_totals(counts, early)
-        sizes = totals[-1, :] if isinstance(size, Segments) else size
+        sizes = totals[-1, :] if clusters else size
         start = Start(place, totals[: order.shape[0], :])
         found = quantiles_of_counts(
             ordered, order, counts, (sizes - 1) * each_level, start, backend
         )
-        return xp.where(sizes > 0, found, xp.nan) if isinstance(size, Segments) else found
+        return xp.where(sizes > 0, found, xp.nan) if clusters else found
 
     return find
 

@@ -17,12 +17,16 @@ def _product_error(a: Standardised, b: Standardised, epsilon: float) -> Array:
     return 4 * data_error + 2 * adding_error(a.z.shape[-1], epsilon)
 
 
+def _within_one(r: Array) -> Array:
+    xp = namespace(r)
+    return xp.where(xp.abs(r) > 1, xp.sign(r), r)
+
+
 def pearson(samples: Sequence[Array], source: Resampler, strata: Segments | None = None) -> Scorer:
     a, b = (standardise(x, strata=strata) for x in samples)
     sums = products_of(source, [(a.z, [b.z])])
-    xp = namespace(a.z)
     r, tolerance = total(a.z * b.z), _product_error(a, b, source.epsilon(a.z))
-    reported = xp.where(xp.abs(r) > 1, xp.sign(r), r)
+    reported = _within_one(r)
     return Scorer(
         score=lambda batch: sums.read(batch)[0][:, 0, :],
         cost=sums.cost,
@@ -63,7 +67,7 @@ def studentized(
         low=xp.where(squares > noise, low, -(error**0.5)),
         high=xp.where(squares > noise, high, error**0.5),
         statistic=formula(r, squares),
-        estimate=xp.where(xp.abs(r) > 1, xp.sign(r), r),
+        estimate=_within_one(r),
         varies=(a.length > 0) & (b.length > 0),
     )
 

@@ -9,7 +9,6 @@ from numbers import Real
 from reshuffle._arrays import (
     Array,
     as_float,
-    as_result,
     namespace,
     pick,
     quantile_of_sorted,
@@ -24,9 +23,13 @@ from reshuffle._statistics.order import sorted_about_median, weighted_quantiles
 def _finder(
     ordered: Array, order: Array, levels: Sequence[float], scheme: Scheme
 ) -> Callable[[Batch], Array]:
-    size = scheme.clusters or order.shape[-1]
-    find = weighted_quantiles(ordered, order, levels, size, scheme.source.backend)
+    size, backend = order.shape[-1], scheme.source.backend
+    find = weighted_quantiles(ordered, order, levels, size, backend, scheme.clusters)
     return lambda batch: find(scheme.source.counts(batch))
+
+
+def _first_level(find: Callable[[Batch], Array], batch: Batch) -> Array:
+    return find(batch)[0, ...]
 
 
 def _cost(order: Array, scheme: Scheme) -> Cost:
@@ -45,28 +48,22 @@ class Quantile(Named):
     def name(self) -> str:
         return f"{self.q:g} quantile"
 
-    def __call__(self, *samples: Array, axis: int = -1) -> Array:
-        (x,) = samples
-        xp = namespace(x)
-        ordered = xp.sort(xp.moveaxis(as_float(x), axis, -1), axis=-1)
-        return as_result(quantile_of_sorted(ordered, self.q)[..., 0])
+    def formula(self, *columns: Array) -> Array:
+        (x,) = columns
+        return quantile_of_sorted(namespace(x).sort(as_float(x), axis=-1), self.q)
 
     def prepare(self, columns: Sequence[Array], scheme: Scheme) -> Estimator:
         ordered, order, middle = sorted_about_median(columns[0])
-        replicate: Callable[[Batch], Array]
-        if self.may_skip_rows and scheme.source.has_independent_rows and not scheme.clusters:
-            replicate, cost = partial(self._without_rows, ordered, scheme.source), Cost(64, 60)
+        skips = self.may_skip_rows and scheme.source.has_independent_rows and not scheme.clusters
+        if skips:
+            replicate = partial(self._without_rows, ordered, scheme.source)
         else:
-            find = _finder(ordered, order, [self.q], scheme)
-            replicate, cost = (
-                lambda batch: find(batch)[0, ...],
-                _cost(order, scheme),
-            )
+            replicate = partial(_first_level, _finder(ordered, order, [self.q], scheme))
         return Estimator(
             origin=middle,
             estimate=quantile_of_sorted(ordered, self.q),
             replicate=replicate,
-            cost=cost,
+            cost=Cost(64, 60) if skips else _cost(order, scheme),
             leave_one_out=lambda: self._leave_one_out(ordered, order),
             studentize=lambda: self._studentize(ordered, order, scheme),
         )
@@ -91,10 +88,8 @@ class Quantile(Named):
         n = order.shape[-1]
         spread = math.sqrt(max(n * self.q * (1 - self.q), 1)) / n
         least, most = max(self.q - 2 * spread, 0), min(self.q + 2 * spread, 1)
-        find, scale = (
-            _finder(ordered, order, [least, self.q, most], scheme),
-            spread / (most - least),
-        )
+        find = _finder(ordered, order, [least, self.q, most], scheme)
+        scale = spread / (most - least)
 
         def replicate(batch: Batch) -> tuple[Array, Array]:
             found = find(batch)

@@ -17,7 +17,6 @@ from reshuffle._arrays import (
 )
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._statistics.estimator import Scheme
 from reshuffle._statistics.order import quantile_error, weighted_quantiles
 from reshuffle._statistics.ranks import midranks, sort_order
 from reshuffle._statistics.rounding import (
@@ -102,7 +101,7 @@ def quantile(
     find = weighted_quantiles(ordered, order, [q], n, source.backend)
 
     def score(batch: Batch) -> Array:
-        kept = Scheme(source, clusters).row_counts(batch)
+        kept = source.counts(batch, clusters)
         return find(batch.once("picked", lambda: xp.concat([kept, 1 - kept], axis=-1)))[0, ...]
 
     observed = quantile_of_sorted(xp.sort(d.values, axis=-1), q)

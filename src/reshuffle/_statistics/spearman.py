@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from reshuffle._arrays import (
     Array,
     as_float,
-    as_result,
     dot,
-    namespace,
     total,
     widened,
 )
@@ -61,7 +59,7 @@ def _of_counts(counts: Array, x: _Column, y: _Column) -> Array:
 
 def _leave_one_out(x: _Column, y: _Column) -> Array:
     """Without row i, each other row's rank a_j becomes a_j − sign(x_j − x_i)."""
-    ones = x.backend.zeros((1, x.first.shape[0]), x.backend.xp.float64) + 1
+    ones = x.backend.ones((1, x.first.shape[0]), x.backend.xp.float64)
     a, b = x.signed_total(ones), y.signed_total(ones)
 
     def products(u: _Column, v: _Column, of_u: Array, of_v: Array, agreement: Array) -> Array:
@@ -77,13 +75,9 @@ def _leave_one_out(x: _Column, y: _Column) -> Array:
 class Spearman(Named):
     columns = 2
 
-    def __call__(self, *samples: Array, axis: int = -1) -> Array:
-        xp = namespace(samples[0])
-        moved = xp.broadcast_arrays(*(xp.moveaxis(x, axis, -1) for x in samples))
-        n = moved[0].shape[-1]
-        a, b = (midranks(xp.reshape(x, (-1, n))) - (n + 1) / 2 for x in moved)
-        r = correlation(total(a * b), total(a * a) * total(b * b))
-        return as_result(xp.reshape(r, moved[0].shape[:-1]))
+    def formula(self, *columns: Array) -> Array:
+        a, b = (midranks(x) - (x.shape[-1] + 1) / 2 for x in columns)
+        return correlation(total(a * b), total(a * a) * total(b * b))
 
     def prepare(self, columns: Sequence[Array], scheme: Scheme) -> Estimator:
         backend, xp = scheme.source.backend, scheme.source.backend.xp
@@ -103,6 +97,6 @@ class Spearman(Named):
         return Estimator(
             estimate=self(*columns)[:, None],
             replicate=replicate,
-            cost=Cost(40.0 * n + 16 * features, 4.0 * n * features),
+            cost=Cost(56.0 * n + 16 * features, 4.0 * n * features),
             leave_one_out=lambda: each(_leave_one_out),
         )

@@ -18,7 +18,6 @@ from reshuffle._backends.segments import Segments
 from reshuffle._backends.sums import sums_of
 from reshuffle._plans import Relabelling
 from reshuffle._statistics.delta import Delta
-from reshuffle._statistics.estimator import Scheme
 from reshuffle._statistics.groups import contrast
 from reshuffle._statistics.k_samples import welch_formula
 from reshuffle._statistics.means import Means
@@ -124,7 +123,7 @@ def of_quantiles(
     of_clusters = clusters and Segments(backend, strata.codes[clusters.order[clusters.bounds[:-1]]])
 
     def score(batch: Batch) -> Array:
-        members = Scheme(source, clusters).row_counts(batch)
+        members = source.counts(batch, clusters)
         if clusters and of_clusters:
             return difference(
                 members, of_clusters.sums(as_float(source.counts(batch)) * clusters.lengths)

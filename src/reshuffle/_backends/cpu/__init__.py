@@ -22,8 +22,11 @@ def _kernels() -> dict[str, Callable[..., None]]:
     # Freeing one large block teaches glibc to reuse memory of that size. Otherwise it returns
     # each batch's arrays to the system, and faulting them in again can triple a call's time.
     np.empty(30 * 2**20, np.uint8)
-    modules = [import_module(f"{__name__}.{name}") for name in KERNEL_FILES]
-    return {name: value for module in modules for name, value in vars(module).items()}
+    from reshuffle._backends.cpu.jit import KERNELS
+
+    for name in KERNEL_FILES:
+        import_module(f"{__name__}.{name}")
+    return KERNELS
 
 
 def _unsigned(arg: Any) -> Any:
@@ -36,6 +39,7 @@ class CpuBackend(KernelBackend):
     threaded = True
     tile_values = 2**16
     held_bytes = 0
+    tabulates_masks = has_scratch = True
 
     def __reduce__(self) -> str:
         return "CPU"
@@ -47,6 +51,9 @@ class CpuBackend(KernelBackend):
         return x
 
     def launch(self, kernel: str, rows: int, lanes: int, *args: Any) -> None:
+        self.run(kernel, *args)
+
+    def run(self, kernel: str, *args: Any) -> None:
         _kernels()[kernel](*map(_unsigned, args))
 
     def pack(self, terms: Array) -> Packed:
@@ -55,11 +62,11 @@ class CpuBackend(KernelBackend):
     def add(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:
         if not isinstance(terms := args[-1], Packed):
             out = np.empty(shape)
-            self.launch(kernel, shape[-1], 1, *args, out)
+            self.run(kernel, *args, out)
             return out
         out = np.zeros((len(terms.values), *shape[1:], len(terms.zeros)))
         arrays = (x.values if isinstance(x, Packed) else x for x in args)
-        self.launch(kernel, shape[-1], 1, *arrays, terms.zeros, out)
+        self.run(kernel, *arrays, terms.zeros, out)
         return unpack(out, shape[0])
 
     def take(self, values: Array, indices: Array) -> Array:
@@ -68,14 +75,12 @@ class CpuBackend(KernelBackend):
         out = np.empty((len(values), *indices.shape), values.dtype)
         bits = f"u{values.itemsize}"
         source = np.ascontiguousarray(values).view(bits)
-        self.launch(
-            "gather", len(indices), 1, source, np.ascontiguousarray(indices), out.view(bits)
-        )
+        self.run("gather", source, np.ascontiguousarray(indices), out.view(bits))
         return out
 
     def tail_counts(self, scores: Array, low: Array, high: Array) -> Array:
         out = np.empty((2, len(scores)), np.int64)
-        self.launch("tail_counts", 1, 1, np.ascontiguousarray(scores), low, high, out)
+        self.run("tail_counts", np.ascontiguousarray(scores), low, high, out)
         return out
 
     def inner(self, a: Array, b: Array) -> Array:
@@ -83,27 +88,27 @@ class CpuBackend(KernelBackend):
 
     def over_root(self, top: Array, variance: Array, noise: float) -> Array:
         out = np.empty(top.shape)
-        self.launch("over_root", 1, 1, top.ravel(), variance.ravel(), noise, out.ravel())
+        self.run("over_root", top.ravel(), variance.ravel(), noise, out.ravel())
         return out
 
     def running_totals(self, weights: Array, order: Array) -> Array:
         out = np.empty((len(weights), order.shape[1] + 1))
-        self.launch("running_totals", 1, 1, np.ascontiguousarray(weights), order[0], out)
+        self.run("running_totals", np.ascontiguousarray(weights), order[0], out)
         return out
 
     def weighted_totals(self, weights: Array, table: Array) -> Array:
         out = np.empty((len(table), len(weights)))
-        self.launch("weighted_totals", 1, 1, self.as_indices(weights), table, out)
+        self.run("weighted_totals", self.as_indices(weights), table, out)
         return out
 
     def over_remainder(self, parts: Array, fitted: int, scale: float, noise: float) -> Array:
         out = np.empty((len(parts), parts.shape[2]))
-        self.launch("over_remainder", 1, 1, np.ascontiguousarray(parts), fitted, scale, noise, out)
+        self.run("over_remainder", np.ascontiguousarray(parts), fitted, scale, noise, out)
         return out
 
     def segment_sums(self, x: Array, segments: Any) -> Array:
         out = np.zeros((len(x), segments.count))
-        self.launch("segment_sums", 1, 1, x, segments.codes, out)
+        self.run("segment_sums", x, segments.codes, out)
         return out
 
     def lagged_cost(self, features: int, n: int, lags: int) -> Cost:
@@ -114,7 +119,7 @@ class CpuBackend(KernelBackend):
     ) -> Array:
         out = np.empty((1 if bandwidth is None else 5, len(lags), len(values), len(indices)))
         arrays = np.ascontiguousarray(values), indices, np.array(lags, np.int64)
-        self.launch("lagged_sums", 1, 1, *arrays, bandwidth or 0, out)
+        self.run("lagged_sums", *arrays, bandwidth or 0, out)
         return out
 
 

@@ -5,8 +5,8 @@ from numpy import uint64 as u64
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.generator import ONE, ZERO, Word, below, word
 from reshuffle._backends.cpu.jit import helper, kernel
-from reshuffle._backends.cpu.lanes import lanes_of, load, store
 from reshuffle._backends.cpu.replacement import record
+from reshuffle._backends.cpu.vectors import load, store, vector_of
 from reshuffle._plans import GUIDE_BITS
 
 
@@ -61,7 +61,7 @@ def block_sums(
     out: Array,
 ) -> None:
     """`totals` are packs of running totals from 0, over the series twice."""
-    n, zero = u64(totals.shape[1] // 2), lanes_of(zeros)
+    n, zero = u64(totals.shape[1] // 2), vector_of(zeros)
     for pack in range(len(totals)):
         reached, sums = totals[pack], out[pack]
         for row in range(len(sums)):

@@ -67,7 +67,7 @@ def take_by_chance(streams: Array, chance: int, free: Array, taken: Array, count
 
 
 @helper
-def swap_if_short(free: Array, taken: Array, excess: Array) -> None:
+def complement_if_too_few(free: Array, taken: Array, excess: Array) -> None:
     for at in range(len(free)):
         for row in range(len(excess)):
             taken[at, row] ^= free[at, row] if excess[row] < 0 else ZERO
@@ -124,9 +124,9 @@ def deal_long_stratum(
         used = take_by_chance(streams, 65 * sizes[group] // left, free, taken, excess)
         for row in range(rows):
             surplus[row] = abs(excess[row])
-        swap_if_short(free, taken, excess)
+        complement_if_too_few(free, taken, excess)
         drop_at_random(streams, used, low & u64(63), n, taken, surplus, waiting)
-        swap_if_short(free, taken, excess)
+        complement_if_too_few(free, taken, excess)
         for at in range(words):
             for row in range(rows):
                 free[at, row] ^= taken[at, row]
@@ -186,10 +186,8 @@ def group_masks(key: Word, start: int, bounds: Array, sizes: Array, out: Array) 
     _, groups, words = out.shape
     rows = min(max(2**15 // words, 8), 64, len(out))
     resamples, vectors = np.empty(rows, np.uint64), np.empty((3, rows), np.uint64)
-    masks, counts = (
-        np.empty((2, max(words, groups + 1), rows), np.uint64),
-        np.empty((2, rows), np.int64),
-    )
+    masks = np.empty((2, max(words, groups + 1), rows), np.uint64)
+    counts = np.empty((2, rows), np.int64)
     short = vectors[0], vectors[1], vectors[2], masks[0], masks[1]
     long = vectors[0], vectors[1], counts[0], counts[1], masks[0], masks[1]
     for first in range(0, len(out), rows):

@@ -14,6 +14,7 @@ from reshuffle import _plans
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+KERNELS: dict[str, Callable[..., None]] = {}
 _SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(_plans.__file__)]
 _CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
@@ -36,6 +37,7 @@ def kernel(function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", _nrt=True, **options)(function)
     with suppress(RuntimeError):  # No folder for the cache is writable.
         compiled._cache = _KernelCache(function)
+    KERNELS[function.__name__] = compiled
     return cast(Function, compiled)
 
 

@@ -10,16 +10,16 @@ from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.jit import helper, kernel
-from reshuffle._backends.cpu.lanes import (
-    Lanes,
-    add_lanes,
+from reshuffle._backends.cpu.packing import WIDTH
+from reshuffle._backends.cpu.vectors import (
+    Vector,
+    add_up,
     aligned_empty,
     load,
     spread,
     store,
     zero_if_nan,
 )
-from reshuffle._backends.cpu.packing import WIDTH
 
 
 @helper
@@ -37,12 +37,12 @@ def lay_out(values: Array, order: Array, length: int, lead: int, out: Array) -> 
 
 
 @helper
-def centred(d: Array, step: int, lag: int, mean: Lanes) -> Lanes:
+def centred(d: Array, step: int, lag: int, mean: Vector) -> Vector:
     return zero_if_nan(load(d, step, mean) * load(d, step + lag, mean) - mean)
 
 
 @helper
-def centred_sum(d: Array, first: int, end: int, lag: int, mean: Lanes) -> Lanes:
+def centred_sum(d: Array, first: int, end: int, lag: int, mean: Vector) -> Vector:
     added = spread(0.0)
     for step in range(first, end):
         added += centred(d, step, lag, mean)
@@ -58,12 +58,12 @@ def square_windows(d: Array, bandwidth: int, near: Array) -> float:
         window += centred(d, step + width, 0, one) - centred(d, step, 0, one)
         store(near, step, window)
         products += window * centred(d, step + bandwidth + 1, 0, one)
-    return add_lanes(products)
+    return add_up(products)
 
 
 @helper
 def product_windows(
-    d: Array, lead: int, lag: int, mean: Lanes, near: Array
+    d: Array, lead: int, lag: int, mean: Vector, near: Array
 ) -> tuple[float, float, float]:
     """Σy², L(y, y) and L(y, z). The window looks back only, and so meets each pair once."""
     squares = pairs = cross = spread(0.0)
@@ -74,7 +74,7 @@ def product_windows(
         squares += y * y
         pairs += y * window
         cross += y * load(near, step, y)
-    return add_lanes(squares), add_lanes(pairs + pairs - squares), add_lanes(cross)
+    return add_up(squares), add_up(pairs + pairs - squares), add_up(cross)
 
 
 @kernel
@@ -91,7 +91,7 @@ def lagged_sums(values: Array, indices: Array, lags: Array, bandwidth: int, out:
             lay_out(values[feature], indices[row], length, lead, d)
             of_squares = square_windows(d, bandwidth, near) if studentized else 0.0
             for at, lag in enumerate(lags):
-                mean = add_lanes(centred_sum(d, lead, lead + length, lag, spread(0.0))) / (n - lag)
+                mean = add_up(centred_sum(d, lead, lead + length, lag, spread(0.0))) / (n - lag)
                 out[0, at, feature, row] = mean
                 if studentized:
                     sums = product_windows(d, lead, lag, spread(mean), near)

@@ -9,12 +9,12 @@ from reshuffle._arrays import Array
 from reshuffle._backends.cpu.generator import ONE, Word
 from reshuffle._backends.cpu.instructions import count_ones
 from reshuffle._backends.cpu.jit import helper, kernel
-from reshuffle._backends.cpu.lanes import Lanes, aligned_empty, load, spread, store
 from reshuffle._backends.cpu.packing import WIDTH
+from reshuffle._backends.cpu.vectors import Vector, aligned_empty, load, spread, store
 
 
 @helper
-def tabulate(values: Array, rows: int, on: Lanes, off: Lanes, bits: int, table: Array) -> None:
+def tabulate(values: Array, rows: int, on: Vector, off: Vector, bits: int, table: Array) -> None:
     """For each run of `bits` rows, the sum that each pattern of their bits stands for."""
     for run in range(rows // bits):
         first = run << bits
@@ -28,7 +28,7 @@ def tabulate(values: Array, rows: int, on: Lanes, off: Lanes, bits: int, table: 
 
 
 @helper
-def byte_sum(w: Word, byte: int, bits: int, table: Array, like: Lanes) -> Lanes:
+def byte_sum(w: Word, byte: int, bits: int, table: Array, like: Vector) -> Vector:
     pattern = np.int64(w >> u64(8 * byte)) & 255
     if bits == 8:
         return load(table, 256 * byte + pattern, like)
@@ -37,7 +37,7 @@ def byte_sum(w: Word, byte: int, bits: int, table: Array, like: Lanes) -> Lanes:
 
 
 @helper
-def word_sum(w: Word, quarters: int, bits: int, table: Array, like: Lanes) -> Lanes:
+def word_sum(w: Word, quarters: int, bits: int, table: Array, like: Vector) -> Vector:
     added = byte_sum(w, 0, bits, table, like) + byte_sum(w, 1, bits, table, like)
     if quarters > 1:
         added += byte_sum(w, 2, bits, table, like) + byte_sum(w, 3, bits, table, like)
@@ -50,12 +50,23 @@ def word_sum(w: Word, quarters: int, bits: int, table: Array, like: Lanes) -> La
 
 @helper
 def add_rows(
-    masks: Array, on: Lanes, off: Lanes, terms: Array, low: int, high: int, width: int, scratch: Any
+    masks: Array,
+    on: Vector,
+    off: Vector,
+    terms: Array,
+    low: int,
+    high: int,
+    width: int,
+    scratch: Any,
 ) -> None:
-    """`on` and `off` are floats for a width of 1, and otherwise lanes, one for each term."""
-    (values, table, added, groups), rows = scratch, len(masks)
+    """`on` and `off` are floats for a width of 1, and otherwise vectors, with a lane a term."""
+    values, table, added, groups = scratch
+    rows = len(masks)
     # Either table fills half of a small first-level cache.
-    bits, zero, first = 8 if width == 1 else 4, off - off, low
+    bits = 8 if width == 1 else 4
+    zero, first = off - off, low
+    for slot in range(groups * rows if low == high else 0):
+        store(added, slot, zero)
     while first < high:
         at, skipped = first >> 6, first & 63
         count = min(high - first, 64 - skipped)

@@ -1,4 +1,4 @@
-"""Kernels that visit rows in a given order. `Backend` says what each computes."""
+"""Kernels that visit rows in a given order. `Backend` describes those that it names."""
 
 from typing import Any
 
@@ -7,9 +7,10 @@ from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.jit import helper, kernel
-from reshuffle._backends.cpu.lanes import Lanes, lanes_of, load, store
+from reshuffle._backends.cpu.vectors import Vector, load, store, vector_of
 
-STRIDE = u64(16)
+# A walk adds this many weights between checks, unless its target is NEAR.
+STRIDE, NEAR = u64(16), 4
 
 
 @kernel
@@ -29,7 +30,7 @@ def segment_sums(values: Array, codes: Array, out: Array) -> None:
 
 
 @helper
-def ordered_sum(values: Array, order: Array, first: int, count: int, zero: Lanes) -> Lanes:
+def ordered_sum(values: Array, order: Array, first: int, count: int, zero: Vector) -> Vector:
     even = odd = zero
     for at in range(u64(first), u64(first + (count & -2)), u64(2)):
         even += load(values, order[at], zero)
@@ -48,7 +49,7 @@ def indexed_sums(indices: Array, cuts: Array, terms: Array, zeros: Any, out: Arr
             order = indices[row]
             for cell in range(out.shape[1]):
                 count = cuts[cell + 1] - cuts[cell]
-                added = ordered_sum(values, order, cuts[cell], count, lanes_of(zeros))
+                added = ordered_sum(values, order, cuts[cell], count, vector_of(zeros))
                 store(sums, cell * len(indices) + row, added)
 
 
@@ -85,7 +86,7 @@ def positions(
                 while at and reached > target:
                     at -= u64(1)
                     reached -= weights[row, order[feature, at]]
-                while at + STRIDE < n and reached + 4 <= target:
+                while at + STRIDE < n and reached + NEAR <= target:
                     ahead = reached
                     for step in range(STRIDE):
                         ahead += weights[row, order[feature, at + step]]

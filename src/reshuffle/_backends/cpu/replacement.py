@@ -22,8 +22,9 @@ from reshuffle._backends.cpu.generator import (
 )
 from reshuffle._backends.cpu.instructions import high_product
 from reshuffle._backends.cpu.jit import helper, kernel, reordering_kernel
-from reshuffle._backends.cpu.lanes import Lanes, lanes_of, load, store
+from reshuffle._backends.cpu.vectors import Vector, load, store, vector_of
 
+# Up to this many rows, a stratum is drawn for many resamples at once.
 LONGEST_SHORT = 32
 
 
@@ -174,8 +175,8 @@ def counted_sums(
 
 @helper
 def drawn_sum(
-    stream: Word, n: Word, omitted: Word, values: Array, zero: Lanes, words: Array
-) -> Lanes:
+    stream: Word, n: Word, omitted: Word, values: Array, zero: Vector, words: Array
+) -> Vector:
     a = b = c = d = zero
     for first in range(ZERO, n >> u64(2), RUN >> ONE):
         for step in range(make_steps(stream, first, n >> u64(2), n - u64(omitted < n), words)):
@@ -194,11 +195,9 @@ def replacement_sums(
     key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, zeros: Any, out: Array
 ) -> None:
     """Add each pack of terms over the rows drawn, into zeros."""
-    words, resamples, zero = (
-        np.empty(RUN, np.uint64),
-        np.empty(out.shape[1], np.uint64),
-        lanes_of(zeros),
-    )
+    words = np.empty(RUN, np.uint64)
+    resamples = np.empty(out.shape[1], np.uint64)
+    zero = vector_of(zeros)
     make_words(key, u64(start), u64(len(resamples)), resamples)
     drawn = np.empty((LONGEST_SHORT, 64), np.uint64)
     scratch = np.empty(64, np.uint64), np.empty(64, np.uint64), np.empty(64, np.uint64), drawn

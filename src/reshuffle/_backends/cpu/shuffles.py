@@ -20,10 +20,11 @@ from reshuffle._backends.cpu.generator import (
 )
 from reshuffle._backends.cpu.instructions import high_product
 from reshuffle._backends.cpu.jit import helper, kernel
-from reshuffle._backends.cpu.lanes import Lanes, lanes_of, load, store
 from reshuffle._backends.cpu.ordered import ordered_sum
+from reshuffle._backends.cpu.vectors import Vector, load, store, vector_of
 from reshuffle._plans import LONGEST_SWAPPED
 
+# Cells are checked this many at a time for the rare one that lands past the end.
 STRIDE = u64(32)
 
 
@@ -159,12 +160,12 @@ def shuffled_sums(
         for pack in range(len(terms)):
             values, sums = terms[pack], out[pack]
             for cell in range(out.shape[1]):
-                added = ordered_sum(values, order, firsts[cell], counts[cell], lanes_of(zeros))
+                added = ordered_sum(values, order, firsts[cell], counts[cell], vector_of(zeros))
                 store(sums, cell * out.shape[2] + row, added)
 
 
 @helper
-def reordered_product(fixed: Array, moving: Array, order: Array, zero: Lanes) -> Lanes:
+def reordered_product(fixed: Array, moving: Array, order: Array, zero: Vector) -> Vector:
     n = u64(len(order))
     a = b = c = d = zero
     for step in range(n >> u64(2)):
@@ -187,7 +188,9 @@ def shuffled_products(
         shuffle_row(word(key, start + row), bounds, order, words)
         for pack in range(len(fixed)):
             store(
-                out[pack], row, reordered_product(fixed[pack], moving[pack], order, lanes_of(zeros))
+                out[pack],
+                row,
+                reordered_product(fixed[pack], moving[pack], order, vector_of(zeros)),
             )
 
 
@@ -196,4 +199,4 @@ def indexed_products(indices: Array, fixed: Array, moving: Array, zeros: Any, ou
     for pack in range(len(fixed)):
         left, right, sums = fixed[pack], moving[pack], out[pack]
         for row in range(len(indices)):
-            store(sums, row, reordered_product(left, right, indices[row], lanes_of(zeros)))
+            store(sums, row, reordered_product(left, right, indices[row], vector_of(zeros)))

@@ -77,20 +77,31 @@ class CudaBackend(KernelBackend):
     def pack(self, terms: Array) -> Array:
         return self.xp.ascontiguousarray(terms)
 
+    def _added(self, parts: Array) -> Array:
+        """The sum over a first axis. CuPy's own rounds differently for each shape of the rest."""
+        if len(parts) == 1:
+            return parts[0]
+        out = self.empty(parts.shape[1:], np.float64)
+        self.launch("add_parts", out.size, 1, parts.reshape(len(parts), -1), out.reshape(-1))
+        return out
+
     def add(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:
-        # The lanes follow the design alone, so that a sum rounds the same way in every batch.
+        # The parts follow the design alone, so that a sum rounds the same way in every batch.
         cells = math.prod(shape[1:-1])
-        lanes = min(args[-1].shape[1] // max(512, 64 * cells) + 1, 1024)
-        parts = self.empty((lanes, *shape), np.float64)
-        self.launch(kernel, shape[-1], lanes, *args, parts)
-        return self.xp.sum(parts, axis=0)
+        count = min(args[-1].shape[1] // max(512, 64 * cells) + 1, 1024)
+        parts = self.empty((count, *shape), np.float64)
+        # Sums over cells have a thread for each part, term and cell. Others draw for each term.
+        self.launch(
+            kernel, shape[-1], parts.size // shape[-1] if len(shape) == 3 else count, *args, parts
+        )
+        return self._added(parts)
 
     def segment_sums(self, x: Array, segments: Any) -> Array:
         lanes = min(x.shape[1] // (256 * segments.count) + 1, 1024)
         parts = self.empty((lanes, x.shape[0], segments.count), np.float64)
         values = self.xp.ascontiguousarray(x, dtype=np.float64)
-        self.launch("ordered_sums", parts[0].size, lanes, values, *segments.on_device, parts)
-        return self.xp.sum(parts, axis=0)
+        self.launch("segment_sums", parts[0].size, lanes, values, *segments.on_device, parts)
+        return self._added(parts)
 
     def maximum_counts(
         self, scores: Array, sign: int, order: Array, bars: Array

@@ -22,3 +22,10 @@ typedef unsigned int u32;
 #define ACROSS_ROWS THREAD; const i64 row = thread % rows, lane = thread / rows
 
 __device__ inline i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
+
+KERNEL(add_parts, ARRAY2(const double, parts), ARRAY1(double, out)) {
+    THREAD;
+    double sum = 0;
+    for (i64 part = 0; part < parts_0; part++) sum += parts[part * parts_1 + thread];
+    out[thread] = sum;
+}

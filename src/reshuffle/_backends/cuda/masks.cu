@@ -3,22 +3,18 @@
 KERNEL(mask_sums, ARRAY3(const u64, masks), double on, double off, ARRAY1(const i64, bounds),
        ARRAY2(const double, terms), ARRAY4(double, out)) {
     ACROSS_ROWS;
-    const i64 strata = bounds_0 - 1;
-    for (i64 term = 0; term < terms_0; term++) {
-        const double* const values = terms + term * terms_1;
-        for (i64 cell = 0; cell < out_2; cell++) {
-            const u64* const mask = masks + (row * masks_1 + cell / strata) * masks_2;
-            const i64 low = bounds[cell % strata], high = bounds[cell % strata + 1];
-            double sum = 0;
-            for (i64 at = (low >> 6) + lane; 64 * at < high; at += lanes) {
-                const u64 w = mask[at];
-                const int end = (int)lesser(64, high - 64 * at);
-                for (int bit = 64 * at < low ? (int)(low & 63) : 0; bit < end; bit++)
-                    sum += values[64 * at + bit] * ((w >> bit) & 1 ? on : off);
-            }
-            out[((lane * terms_0 + term) * out_2 + cell) * rows + row] = sum;
-        }
+    const i64 strata = bounds_0 - 1, cell = lane % out_2, part = lane / (out_2 * out_1);
+    const double* const values = terms + lane / out_2 % out_1 * terms_1;
+    const u64* const mask = masks + (row * masks_1 + cell / strata) * masks_2;
+    const i64 low = bounds[cell % strata], high = bounds[cell % strata + 1];
+    double sum = 0;
+    for (i64 at = (low >> 6) + part; 64 * at < high; at += out_0) {
+        const u64 w = mask[at];
+        const int end = (int)lesser(64, high - 64 * at);
+        for (int bit = 64 * at < low ? (int)(low & 63) : 0; bit < end; bit++)
+            sum += values[64 * at + bit] * ((w >> bit) & 1 ? on : off);
     }
+    out[thread] = sum;
 }
 
 KERNEL(mask_weights, ARRAY3(const u64, masks), i64 on, i64 off, ARRAY3(int, out)) {

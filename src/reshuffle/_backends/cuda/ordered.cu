@@ -1,20 +1,17 @@
-// Kernels that visit rows in a given order. cpu/ordered.py and base.py say what each computes.
+// Kernels that visit rows in a given order. Each has a namesake in cpu/ordered.py.
 
 KERNEL(indexed_sums, ARRAY2(const int, indices), ARRAY1(const i64, cuts),
        ARRAY2(const double, terms), ARRAY4(double, out)) {
     ALONG_ROWS;
-    for (i64 term = 0; term < terms_0; term++) {
-        for (i64 group = 0; group < out_2; group++) {
-            double sum = 0;
-            for (i64 at = cuts[group] + lane; at < cuts[group + 1]; at += lanes)
-                sum += terms[term * terms_1 + indices[row * indices_1 + at]];
-            out[((lane * terms_0 + term) * out_2 + group) * rows + row] = sum;
-        }
-    }
+    const i64 part = lane % out_0, cell = lane / out_0 % out_2, term = lane / (out_0 * out_2);
+    double sum = 0;
+    for (i64 at = cuts[cell] + part; at < cuts[cell + 1]; at += out_0)
+        sum += terms[term * terms_1 + indices[row * indices_1 + at]];
+    out[((part * out_1 + term) * out_2 + cell) * rows + row] = sum;
 }
 
 // Here a row is one feature's segment, whose values are at order[bounds[segment]] onward.
-KERNEL(ordered_sums, ARRAY2(const double, values), ARRAY1(const i64, order),
+KERNEL(segment_sums, ARRAY2(const double, values), ARRAY1(const i64, order),
        ARRAY1(const i64, bounds), ARRAY3(double, out)) {
     ALONG_ROWS;
     const i64 feature = row / out_2, segment = row % out_2;

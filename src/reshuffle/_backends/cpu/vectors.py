@@ -18,31 +18,31 @@ from reshuffle._arrays import Array
 from reshuffle._backends.cpu.jit import helper, kernel
 from reshuffle._backends.cpu.packing import WIDTH
 
-Lanes: TypeAlias = Any
+Vector: TypeAlias = Any
 
 
-class _LanesType(numba.types.Type):  # type: ignore[misc]
+class _VectorType(numba.types.Type):  # type: ignore[misc]
     def __init__(self, width: int) -> None:
-        super().__init__(f"lanes({width})")
+        super().__init__(f"vector({width})")
         self.width = width
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: _LanesType) -> None:
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
         super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.width))
 
 
 def _define(instruction: str, *operations: Any) -> None:
     def result(a: Any, b: Any) -> Any:
-        return a if isinstance(a, _LanesType) and a == b else None
+        return a if isinstance(a, _VectorType) and a == b else None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return getattr(builder, instruction)(*args, flags=("contract",))
 
     for operation in operations:
         type_callable(operation)(lambda _: result)
-        lower_builtin(operation, _LanesType, _LanesType)(generate)
+        lower_builtin(operation, _VectorType, _VectorType)(generate)
 
 
 _define("fadd", operator.add, operator.iadd)
@@ -50,7 +50,7 @@ _define("fsub", operator.sub)
 _define("fmul", operator.mul)
 
 
-def _lanes_of(_: Any, values: Any) -> Any:
+def _vector_of(_: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)(ir.Undefined)
         for at in range(len(values)):
@@ -58,7 +58,7 @@ def _lanes_of(_: Any, values: Any) -> Any:
             vector = builder.insert_element(vector, value, ir.IntType(32)(at))
         return vector
 
-    return _LanesType(len(values))(numba.types.UniTuple(numba.float64, len(values))), generate
+    return _VectorType(len(values))(numba.types.UniTuple(numba.float64, len(values))), generate
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -88,7 +88,7 @@ def _zero_if_nan(_: Any, values: Any) -> Any:
     return values(values), generate
 
 
-def _add_lanes(_: Any, values: Any) -> Any:
+def _add_up(_: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         each = (builder.extract_element(args[0], ir.IntType(32)(at)) for at in range(values.width))
         return reduce(builder.fadd, each)
@@ -96,19 +96,19 @@ def _add_lanes(_: Any, values: Any) -> Any:
     return numba.float64(values), generate
 
 
-lanes_of: Callable[[tuple[float, ...]], Lanes] = intrinsic(_lanes_of)
+vector_of: Callable[[tuple[float, ...]], Vector] = intrinsic(_vector_of)
 # These two see a contiguous float64 array as one of things like their last argument, which may
 # be a plain float. They check no bounds.
-load: Callable[[Array, Any, Lanes], Lanes] = intrinsic(_load)
-store: Callable[[Array, Any, Lanes], None] = intrinsic(_store)
-zero_if_nan: Callable[[Lanes], Lanes] = intrinsic(_zero_if_nan)
-add_lanes: Callable[[Lanes], float] = intrinsic(_add_lanes)
+load: Callable[[Array, Any, Vector], Vector] = intrinsic(_load)
+store: Callable[[Array, Any, Vector], None] = intrinsic(_store)
+zero_if_nan: Callable[[Vector], Vector] = intrinsic(_zero_if_nan)
+add_up: Callable[[Vector], float] = intrinsic(_add_up)
 
 
 @helper
-def spread(x: float) -> Lanes:
-    """One value in each of `WIDTH` lanes."""
-    return lanes_of((x, x, x, x, x, x, x, x))
+def spread(x: float) -> Vector:
+    """One value in all `WIDTH` lanes. numba needs a tuple written out."""
+    return vector_of((x, x, x, x, x, x, x, x))
 
 
 @kernel
