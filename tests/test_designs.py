@@ -107,6 +107,43 @@ def test_k_samples_within_strata(name, k, place):
     assert_enumerates(result, [statistic(x) for x in relabellings(group, strata)], place)
 
 
+@pytest.mark.parametrize("name", ["t", "mean", "rank"])
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("n", [10_000, 100_000])
+def test_a_tiny_group_keeps_its_ties_within_strata(n, step, name, place):
+    # Sorted and repeated values make rounding errors add up in one direction.
+    samples = np.repeat([0.0, 1.0], [n * 3 // 5, n * 2 // 5]), np.array([0.0, 0, 1, 1])
+    strata = [np.arange(len(x)) % 2 for x in samples[::step]]
+    ones = rs.two_sample_test(
+        *samples[::step],
+        lambda x, y, axis: (x if step < 0 else y).sum(axis),
+        strata=strata,
+        n_resamples=40,
+        rng=1,
+    ).null_distribution
+    assert (ones == 2).sum() > 5
+    for alternative, hits in zip(("less", "greater")[::step], (ones >= 2, ones <= 2), strict=True):
+        result = rs.two_sample_test(
+            *map(place.put, samples[::step]),
+            name,
+            strata=strata,
+            alternative=alternative,
+            n_resamples=40,
+            rng=1,
+        )
+        assert place.get(result.pvalue) == pytest.approx((hits.sum() + 1) / 41)
+
+
+@pytest.mark.parametrize("name", ["f", "rank"])
+def test_two_tiny_groups_keep_their_ties_within_strata(name):
+    samples = np.repeat([0.0, 1.0], [90_000, 10_000]), np.zeros(4), np.zeros(4)
+    strata = [np.arange(len(x)) % 2 for x in samples]
+    # No relabelling has the groups any closer than the data has.
+    assert (
+        rs.k_sample_test(*samples, statistic=name, strata=strata, n_resamples=99, rng=1).pvalue == 1
+    )
+
+
 def cluster_variance(y, users):
     totals = np.bincount(pd.factorize(users)[0], y - y.mean())
     return totals.var(ddof=1) * len(totals) / len(y) ** 2

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from reshuffle._arrays import Array, ranges_of, widened
+from reshuffle._arrays import Array, ranges_of, total, widened
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
@@ -33,44 +33,39 @@ def _cut(sums: Array, products: Products) -> list[Array]:
     return [sums[:, own, :] for own in ranges_of(len(partners) for _, partners in products)]
 
 
-def _by_cell(
-    source: Resampler, plan: Relabelling, partners: Sequence[Array]
-) -> tuple[Array, Array]:
-    """The partners' values in each stratum's last group, and each other group's lead over that.
-
-    They are (partners, strata) and (partners, groups · strata).
-    """
+def _by_cell(source: Resampler, plan: Relabelling, partners: Sequence[Array]) -> Array:
+    """Their values in each group of each stratum: (partners, groups · strata)."""
     backend, xp = source.backend, source.backend.xp
     # A row of each cell. An empty cell's is never used.
     rows = bounds_of(plan.sizes.ravel())[:-1].clip(max=plan.n - 1).reshape(plan.sizes.shape)
-    values = xp.concat([xp.take(x, backend.asarray(rows.T.ravel()), axis=-1) for x in partners])
-    last = values[:, -len(rows) :]
-    return last, values[:, : -len(rows)] - xp.tile(last, (1, plan.groups - 1))
+    return xp.concat([xp.take(x, backend.asarray(rows.T.ravel()), axis=-1) for x in partners])
+
+
+def _two_group_products(source: Resampler, plan: Relabelling, products: Products) -> Sums:
+    """As if every row were in the second group, plus what the first group's members gain."""
+    xp, count = source.backend.xp, len(plan.sizes)
+    strata = Segments(source.backend, np.repeat(np.arange(count), plan.sizes.sum(axis=1)))
+    gains, bases = [], []
+    for term, partner in _pairs(products):
+        values = _by_cell(source, plan, [partner])
+        first, second = strata.spread(values[:, :count]), strata.spread(values[:, count:])
+        gains.append(term * (first - second))
+        bases.append(total(term * second))
+    sums, base = stacked_sums(source, gains), xp.stack(bases, axis=1)
+    return Sums(lambda batch: _cut(sums.read(batch)[0] + base, products), sums.cost)
 
 
 def _cell_products(source: Resampler, plan: Relabelling, products: Products) -> Sums:
-    """A row meets one value for each group of its stratum, so sums over groups are enough."""
-    backend, xp = source.backend, source.backend.xp
-    strata = Segments(backend, np.repeat(np.arange(len(plan.sizes)), plan.sizes.sum(axis=1)))
-    terms = [term for term, _ in products]
-    lasts, leads = zip(*(_by_cell(source, plan, partners) for _, partners in products), strict=True)
-    rests = [
-        (strata.sums(term) @ last.T)[:, :, None] for term, last in zip(terms, lasts, strict=True)
-    ]
-    if plan.groups == 2:  # The few leads go into the terms, however many strata there are.
-        each = zip(terms, map(strata.spread, leads), strict=True)
-        sums = stacked_sums(source, [a * b[at, :] for a, b in each for at in range(b.shape[0])])
-        rest = xp.concat(rests, axis=1)
-        return Sums(lambda batch: _cut(sums.read(batch)[0] + rest, products), sums.cost)
-    sums = group_sums(source, terms, plan.groups - 1, by_stratum=True)
+    """A row meets one value for each group of its stratum, so sums over those cells are enough."""
+    values = [_by_cell(source, plan, partners) for _, partners in products]
+    sums = group_sums(source, [term for term, _ in products], plan.groups, by_stratum=True)
 
     def read(batch: Batch) -> list[Array]:
-        each = zip(leads, sums.read(batch), rests, strict=True)
-        return [lead @ cells + rest for lead, cells, rest in each]
+        return [own @ cells for own, cells in zip(values, sums.read(batch), strict=True)]
 
-    values = len(_pairs(products)) * terms[0].shape[0]
-    nanoseconds = sums.cost.nanoseconds + values * (2 + 0.03 * plan.sizes.size)
-    return Sums(read, Cost(sums.cost.bytes + 32 * values, nanoseconds, sums.cost.least_rows, True))
+    results = len(_pairs(products)) * products[0][0].shape[0]
+    nanoseconds = sums.cost.nanoseconds + results * (2 + 0.03 * plan.sizes.size)
+    return Sums(read, Cost(sums.cost.bytes + 32 * results, nanoseconds, sums.cost.least_rows, True))
 
 
 def _multiplied_products(source: Resampler, products: Products) -> Sums:
@@ -133,10 +128,12 @@ def products_of(source: Resampler, products: Products) -> Sums:
     """
     (term, partners), plan = products[0], source.plan
     if isinstance(plan, Relabelling):
+        # A small group has large values. Giving them to every row would round its ties apart.
+        if plan.groups == 2 and (plan.sizes[:, 0] <= 8 * plan.sizes[:, 1]).all():
+            return _two_group_products(source, plan, products)
         # A cell's sum costs as much as about 16 rows of one partner's matrix product.
         small_cells = 16 * plan.sizes.size * len(products) > plan.n * len(_pairs(products))
-        multiplied = not adds(source, term) or (small_cells and source.multiplies(term))
-        if plan.groups == 2 or not multiplied:
+        if adds(source, term) and not (small_cells and source.multiplies(term)):
             return _cell_products(source, plan, products)
     # Tiles share a batch's rearranged partners, so those must be every feature's.
     if partners[0].shape[0] == 1 < term.shape[0] and source.multiplies(term):
