@@ -122,6 +122,11 @@ def extremes():
                 lambda: rs.bootstrap(long, clusters=users),
             ),
             (
+                "`bootstrap`, median, BCa, the same clusters",
+                153,
+                lambda: rs.bootstrap(long, "median", clusters=users),
+            ),
+            (
                 "`bootstrap`, 100 rows, 3 × 10⁷ resamples, all kept",
                 0,
                 lambda: rs.bootstrap(small, n_resamples=3e7),

@@ -256,9 +256,12 @@ class KernelBackend(Backend):
     def launch(self, kernel: str, rows: int, lanes: int, *args: Any) -> None:
         """Run a kernel over `rows` resamples. A GPU gives each `lanes` threads."""
 
+    def stacked(self, terms: Sequence[Array]) -> Array:
+        return self.xp.ascontiguousarray(self.xp.concat(terms) if len(terms) > 1 else terms[0])
+
     @abstractmethod
-    def pack(self, terms: Array) -> Any:
-        """(terms, n) float64, laid out for `add`."""
+    def pack(self, terms: Sequence[Array]) -> Any:
+        """The rows of (k, n) float64 arrays, laid out for `add`."""
 
     @abstractmethod
     def add(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:

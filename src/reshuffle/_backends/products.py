@@ -105,8 +105,7 @@ def _added_products(source: Resampler, products: Products) -> Sums:
 
         return Sums(take_and_add, Cost(16.0 * features * n, 2.0 * columns * n))
     left, right = (
-        source.drawer.pack(xp.concat([widened(pair[at], features) for pair in pairs]))
-        for at in (0, 1)
+        source.drawer.pack([widened(pair[at], features) for pair in pairs]) for at in (0, 1)
     )
     fused = source.shuffles_in_place(pairs[0][0]) and not source.by_shuffle
 

@@ -71,26 +71,22 @@ def sums_of(source: Resampler, terms: Sequence[Array], *, every_group: bool = Fa
     return Sums(read, product_cost(source.plan.n, features, groups * len(terms), groups))
 
 
-def _stacked(source: Resampler, terms: Sequence[Array]) -> Array:
-    return source.drawer.xp.concat(terms) if len(terms) > 1 else terms[0]
-
-
 def _by_term(add: Callable[[Batch], Array], terms: Sequence[Array], cost: Cost) -> Sums:
     shape = len(terms), terms[0].shape[0], -1
     return Sums(lambda batch: list(add(batch).reshape(*shape, batch.rows)), cost)
 
 
 def _drawn_sums(source: Resampler, terms: Sequence[Array]) -> Sums:
-    drawer, plan, n, stacked = source.drawer, source.plan, source.plan.n, _stacked(source, terms)
-    columns, each = len(stacked), 0.35
+    drawer, plan, n = source.drawer, source.plan, source.plan.n
+    columns, each = len(terms) * len(terms[0]), 0.35
     if isinstance(plan, Blocks):
-        once, each = running_total(stacked, from_zero=True), 3 / plan.length
-        twice = drawer.xp.concat([once[:, :-1], once + once[:, -1:]], axis=-1)
-        kernel, packed = "block_sums", drawer.pack(twice)
+        once = (running_total(term, from_zero=True) for term in terms)
+        twice = [drawer.xp.concat([x[:, :-1], x + x[:, -1:]], axis=-1) for x in once]
+        kernel, packed, each = "block_sums", drawer.pack(twice), 3 / plan.length
     elif drawer.has_scratch and n > MOST_CACHED_ROWS:
-        kernel, packed = "counted_sums", drawer.xp.ascontiguousarray(stacked)
+        kernel, packed = "counted_sums", drawer.stacked(terms)
     else:
-        kernel, packed = "replacement_sums", drawer.pack(stacked)
+        kernel, packed = "replacement_sums", drawer.pack(terms)
 
     def add(batch: Batch) -> Array:
         return drawer.add(kernel, (columns, batch.rows), *source.kernel_arguments(batch), packed)
@@ -111,27 +107,27 @@ def _cell_cost(n: int, columns: int, cells: int, other_bytes: float, nanoseconds
 
 def _masked_sums(source: Resampler, terms: Sequence[Array], groups: int, by_stratum: bool) -> Sums:
     drawer, n = source.drawer, source.plan.n
-    stacked = drawer.xp.ascontiguousarray(_stacked(source, terms))
+    rows = drawer.stacked(terms)
     bounds = source.table("bounds") if by_stratum else drawer.asarray(bounds_of([n]))
-    shape = (len(stacked), groups * (len(bounds) - 1))
+    shape = (len(rows), groups * (len(bounds) - 1))
     weights = tuple(map(float, _bit_weights(source)))
 
     def add(batch: Batch) -> Array:
         masks = source.draw_masks(batch)
-        return drawer.add("mask_sums", (*shape, batch.rows), masks, *weights, bounds, stacked)
+        return drawer.add("mask_sums", (*shape, batch.rows), masks, *weights, bounds, rows)
 
     drawing = 40 * source.ranked + (0 if isinstance(source.plan, SignFlips) else 0.1 * n + 40)
-    nanoseconds = groups * (drawing + (0.04 + 0.006 * len(stacked)) * n)
+    nanoseconds = groups * (drawing + (0.04 + 0.006 * len(rows)) * n)
     return _by_term(add, terms, _cell_cost(n, *shape, (groups + 1) * n / 8, nanoseconds))
 
 
 def _shuffled_sums(
     source: Resampler, terms: Sequence[Array], groups: int, by_stratum: bool
 ) -> Sums:
-    drawer, plan, stacked = source.drawer, source.plan, _stacked(source, terms)
+    drawer, plan, columns = source.drawer, source.plan, len(terms) * len(terms[0])
     assert isinstance(plan, Relabelling)
     sizes = plan.sizes if by_stratum else plan.sizes.sum(axis=0, keepdims=True)
-    shape, packed = (len(stacked), groups * len(sizes)), drawer.pack(stacked)
+    shape, packed = (columns, groups * len(sizes)), drawer.pack(terms)
     # A shuffle lists its cells stratum by stratum, and the index matrix group by group.
     counts = sizes.T.ravel()
     firsts = bounds_of(sizes.ravel())[:-1].reshape(sizes.shape).T.ravel()
@@ -144,7 +140,7 @@ def _shuffled_sums(
             return drawer.add("shuffled_sums", (*shape, batch.rows), *design, packed)
         return drawer.add("indexed_sums", (*shape, batch.rows), source.indices(batch), cuts, packed)
 
-    nanoseconds = (1 + 0.06 * len(stacked)) * plan.n
+    nanoseconds = (1 + 0.06 * columns) * plan.n
     if fused:
         return _by_term(add, terms, _cell_cost(plan.n, *shape, 0, nanoseconds))
     cost = _cell_cost(plan.n, *shape, 8 * plan.n, nanoseconds)

@@ -56,7 +56,7 @@ class CpuBackend(KernelBackend):
     def run(self, kernel: str, *args: Any) -> None:
         _kernels()[kernel](*map(_unsigned, args))
 
-    def pack(self, terms: Array) -> Packed:
+    def pack(self, terms: Sequence[Array]) -> Packed:
         return pack(terms)
 
     def add(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:

@@ -1,5 +1,6 @@
 """Lays terms side by side, so that one load and one add in a kernel serve several."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,16 +18,17 @@ class Packed(NamedTuple):
     zeros: tuple[float, ...]
 
 
-def pack(terms: Array) -> Packed:
-    count, n = terms.shape
+def pack(terms: Sequence[Array]) -> Packed:
+    rows = [row for term in terms for row in term]
+    count, n = len(rows), len(rows[0])
     if count == 1:
-        return Packed(np.require(terms, requirements=["C", "W"])[:, :, None], (0.0,))
+        return Packed(np.require(terms[0], requirements=["C", "W"])[:, :, None], (0.0,))
     lanes = min(1 << (count - 1).bit_length(), WIDTH)
     spare = np.zeros(-(-count // lanes) * n * lanes + WIDTH)
     first = -spare.ctypes.data // 8 % WIDTH  # No row then straddles two cache lines.
     values = spare[first : first - WIDTH].reshape(-1, n, lanes)
-    for lane in range(min(lanes, count)):
-        values[: len(terms[lane::lanes]), :, lane] = terms[lane::lanes]
+    for at, row in enumerate(rows):
+        values[at // lanes, :, at % lanes] = row
     return Packed(values, (0.0,) * lanes)
 
 

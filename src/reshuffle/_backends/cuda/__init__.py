@@ -1,6 +1,7 @@
 """CuPy arrays, with CUDA C kernels. They run on the current device and stream."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -74,8 +75,8 @@ class CudaBackend(KernelBackend):
         flat = tuple(part for arg in (rows, lanes, *args) for part in _arguments(arg))
         self.function(kernel)((grid,), (BLOCK,), flat)
 
-    def pack(self, terms: Array) -> Array:
-        return self.xp.ascontiguousarray(terms)
+    def pack(self, terms: Sequence[Array]) -> Array:
+        return self.stacked(terms)
 
     def _added(self, parts: Array) -> Array:
         """The sum over a first axis. CuPy's own rounds differently for each shape of the rest."""
