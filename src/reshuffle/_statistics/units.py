@@ -120,14 +120,15 @@ def of_quantiles(
         )
 
     sizes = strata.sums(as_float(first))
-    of_clusters = clusters and Segments(backend, strata.codes[clusters.order[clusters.bounds[:-1]]])
+    if clusters:  # The walk then looks up each row's cluster, and counts stay one for each.
+        leaders = clusters.order[clusters.bounds[:-1]]
+        order, first = clusters.codes_at(order), xp.take(first, backend.asarray(leaders), axis=-1)
+        of_clusters = Segments(backend, strata.codes[leaders])
 
     def score(batch: Batch) -> Array:
-        members = source.counts(batch, clusters)
-        if clusters and of_clusters:
-            return difference(
-                members, of_clusters.sums(as_float(source.counts(batch)) * clusters.lengths)
-            )
+        members = source.counts(batch)
+        if clusters:
+            return difference(members, of_clusters.sums(as_float(members) * clusters.lengths))
         return difference(members, sizes)
 
     observed, relative = difference(backend.as_indices(first), sizes), resolution(values)

@@ -216,10 +216,11 @@ def replacement_sums(
                 continue
             for row in range(len(resamples)):
                 stream = word(resamples[row], stratum)
-                if not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS:
+                # Each usual case gets a copy of the loop with no branches left in it.
+                if omit_one:
+                    more = drawn_sum(stream, n, omitted_row(stream, n, True), values, zero, words)
+                elif n <= MOST_ROWS_FOR_FOUR_DRAWS:
                     more = drawn_sum(stream, n, n, values, zero, words)
                 else:
-                    more = drawn_sum(
-                        stream, n, omitted_row(stream, n, omit_one), values, zero, words
-                    )
+                    more = drawn_sum(stream, n, n, values, zero, words)
                 store(sums, row, load(sums, row, zero) + more)
