@@ -18,7 +18,7 @@ from reshuffle._backends.cpu.generator import (
     word,
 )
 from reshuffle._backends.cpu.instructions import count_ones, high_product
-from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.jit import helper, kernel, launched, pasted
 
 ALL_ONES = u64(2**64 - 1)
 
@@ -99,7 +99,7 @@ def drop_at_random(
         counter += ONE
 
 
-@helper
+@pasted
 def deal_long_stratum(
     resamples: Array, stratum: int, low: Word, n: Word, sizes: Array, scratch: Any, out: Array
 ) -> None:
@@ -137,7 +137,7 @@ def deal_long_stratum(
             out[last, first + at, row] |= free[at, row]
 
 
-@helper
+@pasted
 def deal_short_stratum(
     resamples: Array, stratum: int, low: Word, n: Word, sizes: Array, scratch: Any, out: Array
 ) -> None:
@@ -177,11 +177,12 @@ def deal_short_stratum(
 
 
 @kernel
-def group_masks(key: Word, start: int, bounds: Array, sizes: Array, out: Array) -> None:
-    """Deal rows into groups.
+def deal(
+    key: Word, start: int, bounds: Array, sizes: Array, any_short: Any, any_long: Any, out: Array
+) -> None:
+    """Several resamples take each step together.
 
-    Several resamples take each step together. That fills the processor's vectors, and hides how
-    unpredictable the number of steps is.
+    That fills the processor's vectors, and hides how unpredictable the number of steps is.
     """
     _, groups, words = out.shape
     rows = min(max(2**15 // words, 8), 64, len(out))
@@ -195,14 +196,21 @@ def group_masks(key: Word, start: int, bounds: Array, sizes: Array, out: Array) 
         make_words(key, u64(start + first), u64(len(some)), some)
         for stratum in range(len(sizes)):
             low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
-            if n > 64:
+            if any_long is not None and n > 64:
                 deal_long_stratum(some, stratum, low, n, sizes[stratum], long, dealt)
-            elif n:
+            if any_short is not None and 0 < n <= 64:
                 deal_short_stratum(some, stratum, low, n, sizes[stratum], short, dealt)
         for row in range(len(some)):
             for group in range(groups):
                 for at in range(words):
                     out[first + row, group, at] = dealt[group, at, row]
+
+
+@launched
+def group_masks(key: Word, start: int, bounds: Array, sizes: Array, out: Array) -> None:
+    """Deal rows into groups. numba leaves out the branch of a kind of stratum that is None."""
+    lengths = bounds[1:] - bounds[:-1]
+    deal(key, start, bounds, sizes, lengths.min() <= 64 or None, lengths.max() > 64 or None, out)
 
 
 @kernel

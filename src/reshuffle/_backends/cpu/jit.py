@@ -31,14 +31,20 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         return *super()._index_key(signature, codegen), _CHECKSUM
 
 
+def launched(function: Function) -> Function:
+    """Let the backend run it by name. Python may pick the one form of a kernel to compile."""
+    KERNELS[function.__name__] = function
+    return function
+
+
 def kernel(function: Function, **options: Any) -> Function:
     """A serial function that releases the GIL: the engine's threads run it side by side."""
     # Without `_nrt`, one that a helper calls would inherit the helper's ban on allocating.
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=True, **options)(function)
+    options |= {"nogil": True, "_nrt": True, "no_cfunc_wrapper": True}
+    compiled = numba.njit(error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No folder for the cache is writable.
         compiled._cache = _KernelCache(function)
-    KERNELS[function.__name__] = compiled
-    return cast(Function, compiled)
+    return launched(cast(Function, compiled))
 
 
 def reordering_kernel(function: Function) -> Function:
@@ -52,3 +58,8 @@ def helper(function: Function) -> Function:
     # It allocates nothing, and counting references to its arrays would cost more than its work.
     options["_nrt"] = False
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def pasted(function: Function) -> Function:
+    """A long helper. numba pastes it into its caller, and so does not also compile it alone."""
+    return cast(Function, numba.njit(inline="always")(function))

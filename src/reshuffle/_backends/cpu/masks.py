@@ -8,9 +8,9 @@ from numpy import uint64 as u64
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.generator import ONE, Word
 from reshuffle._backends.cpu.instructions import count_ones
-from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.jit import helper, kernel, launched, pasted
 from reshuffle._backends.cpu.packing import WIDTH
-from reshuffle._backends.cpu.vectors import Vector, aligned_empty, load, spread, store
+from reshuffle._backends.cpu.vectors import Vector, aligned_empty, load, store, vector_of
 
 
 @helper
@@ -48,7 +48,7 @@ def word_sum(w: Word, quarters: int, bits: int, table: Array, like: Vector) -> V
     return added
 
 
-@helper
+@pasted
 def add_rows(
     masks: Array,
     on: Vector,
@@ -59,7 +59,6 @@ def add_rows(
     width: int,
     scratch: Any,
 ) -> None:
-    """`on` and `off` are floats for a width of 1, and otherwise vectors, with a lane a term."""
     values, table, added, groups = scratch
     rows = len(masks)
     # Either table fills half of a small first-level cache.
@@ -97,28 +96,28 @@ def copy_out(added: Array, width: int, stratum: int, strata: int, out: Array) ->
 
 
 @kernel
+def tabled_sums(masks: Array, ons: Any, offs: Any, bounds: Array, terms: Array, out: Array) -> None:
+    strata, width = len(bounds) - 1, len(ons)
+    groups = out.shape[1] // strata
+    added = aligned_empty(groups * len(masks))
+    scratch = aligned_empty(64), aligned_empty(256), added, groups
+    on, off = vector_of(ons), vector_of(offs)
+    for first in range(0, len(terms), width):
+        some, sums = terms[first : first + width], out[first : first + width]
+        for stratum in range(strata):
+            add_rows(masks, on, off, some, bounds[stratum], bounds[stratum + 1], width, scratch)
+            copy_out(added, width, stratum, strata, sums)
+
+
+@launched
 def mask_sums(masks: Array, on: float, off: float, bounds: Array, terms: Array, out: Array) -> None:
     """Add each term, times `on` where its bit is set and `off` elsewhere, between the bounds.
 
     `out` is (terms, groups · strata, resamples). One look-up in a table of partial sums serves
     eight rows of one term, or four rows of eight.
     """
-    strata, term = len(bounds) - 1, 0
-    groups = out.shape[1] // strata
-    added = aligned_empty(groups * len(masks))
-    scratch = aligned_empty(64), aligned_empty(256), added, groups
-    while term < len(terms):
-        width = WIDTH if len(terms) - term > 2 else 1
-        some, sums = terms[term : term + width], out[term : term + width]
-        for stratum in range(strata):
-            low, high = bounds[stratum], bounds[stratum + 1]
-            if width == 1:
-                add_rows(masks, on, off, some, low, high, 1, scratch)
-                copy_out(added, 1, stratum, strata, sums)
-            else:
-                add_rows(masks, spread(on), spread(off), some, low, high, WIDTH, scratch)
-                copy_out(added, WIDTH, stratum, strata, sums)
-        term += width
+    width = WIDTH if len(terms) > 2 else 1
+    tabled_sums(masks, (on,) * width, (off,) * width, bounds, terms, out)
 
 
 @kernel

@@ -97,8 +97,8 @@ def _add_up(_: Any, values: Any) -> Any:
 
 
 vector_of: Callable[[tuple[float, ...]], Vector] = intrinsic(_vector_of)
-# These two see a contiguous float64 array as one of things like their last argument, which may
-# be a plain float. They check no bounds.
+# These two see a contiguous float64 array as one of vectors as wide as their last argument.
+# They check no bounds.
 load: Callable[[Array, Any, Vector], Vector] = intrinsic(_load)
 store: Callable[[Array, Any, Vector], None] = intrinsic(_store)
 zero_if_nan: Callable[[Vector], Vector] = intrinsic(_zero_if_nan)
