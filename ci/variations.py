@@ -7,6 +7,7 @@ import pandas as pd
 from benchmark_jobs import normal
 
 import reshuffle as rs
+from reshuffle._errors import DesignError
 
 ROWS = 1000
 
@@ -72,8 +73,6 @@ CALLS = {
         (100, 2000),
     ),
 }
-# Most of these strata lack a group.
-REFUSED = {("`compare`", "strata of 4")}
 
 
 def rows(seconds, shown):
@@ -82,11 +81,12 @@ def rows(seconds, shown):
     for title, (call, samples, shape) in CALLS.items():
         x = normal(*shape)
         plain, cells = seconds(partial(call, x), 0.2)[0], []
-        for name, vary in VARIATIONS.items():
+        for vary in VARIATIONS.values():
             varied, keywords = vary(x, samples)
-            if (title, name) in REFUSED:
+            try:
+                ratio = seconds(partial(call, varied, **keywords), 0.2)[0] / plain
+            except DesignError:
                 cells.append("refused")
                 continue
-            ratio = seconds(partial(call, varied, **keywords), 0.2)[0] / plain
             cells.append(f"{ratio:.1f}×" + (" (missed)" if ratio > 3 else ""))
         yield "| " + " | ".join([title, shown(plain), *cells]) + " |"

@@ -98,6 +98,11 @@ class Relabelling:
         """Where each group starts in a row of the index matrix."""
         return bounds_of(self.sizes.sum(axis=0))
 
+    @cached_property
+    def cell_starts(self) -> Integers:
+        """Where each group's rows start in each stratum, as observed: (groups · strata,)."""
+        return bounds_of(self.sizes.ravel())[:-1].reshape(self.sizes.shape).T.ravel()
+
     @property
     def n(self) -> int:
         return int(self.bounds[-1])

@@ -19,7 +19,7 @@ from reshuffle._backends.sums import (
     stacked_sums,
     weight_matrix,
 )
-from reshuffle._plans import Relabelling, SignFlips, bounds_of
+from reshuffle._plans import Relabelling, SignFlips
 
 # Fixed (features, n) terms, each with its (features or 1, n) partners.
 Products: TypeAlias = Sequence[tuple[Array, Sequence[Array]]]
@@ -37,8 +37,8 @@ def _by_cell(source: Resampler, plan: Relabelling, partners: Sequence[Array]) ->
     """Their values in each group of each stratum: (partners, groups · strata)."""
     backend, xp = source.backend, source.backend.xp
     # A row of each cell. An empty cell's is never used.
-    rows = bounds_of(plan.sizes.ravel())[:-1].clip(max=plan.n - 1).reshape(plan.sizes.shape)
-    return xp.concat([xp.take(x, backend.asarray(rows.T.ravel()), axis=-1) for x in partners])
+    rows = backend.asarray(plan.cell_starts.clip(max=plan.n - 1))
+    return xp.concat([xp.take(x, rows, axis=-1) for x in partners])
 
 
 def _two_group_products(source: Resampler, plan: Relabelling, products: Products) -> Sums:

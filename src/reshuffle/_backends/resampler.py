@@ -204,10 +204,8 @@ class Resampler:
             return out
         if isinstance(self.plan, LeaveOut | Substitution):
             assert self.plan.count == self.plan.n
-            slots, own = (
-                self.drawer.arange(0, self.plan.n),
-                slice(batch.start, batch.start + batch.rows),
-            )
+            slots = self.drawer.arange(0, self.plan.n)
+            own = slice(batch.start, batch.start + batch.rows)
             out = (slots != slots[None, own, None]).astype(np.int32)
             if isinstance(self.plan, Substitution):
                 out += slots == self.table("substitutes")[own, None]

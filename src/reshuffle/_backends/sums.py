@@ -130,13 +130,12 @@ def _shuffled_sums(
     shape, packed = (columns, groups * len(sizes)), drawer.pack(terms)
     # A shuffle lists its cells stratum by stratum, and the index matrix group by group.
     counts = sizes.T.ravel()
-    firsts = bounds_of(sizes.ravel())[:-1].reshape(sizes.shape).T.ravel()
     cuts = drawer.asarray(bounds_of(counts))
     fused = source.shuffles_in_place(terms[0]) and len(sizes) == len(plan.sizes)
 
     def add(batch: Batch) -> Array:
         if fused:
-            design = *source.kernel_arguments(batch), firsts, counts
+            design = *source.kernel_arguments(batch), plan.cell_starts, counts
             return drawer.add("shuffled_sums", (*shape, batch.rows), *design, packed)
         return drawer.add("indexed_sums", (*shape, batch.rows), source.indices(batch), cuts, packed)
 

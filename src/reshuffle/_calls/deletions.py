@@ -10,6 +10,7 @@ from reshuffle._backends.cpu import CPU
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
 from reshuffle._calls.limits import MOST_JACKKNIFE_EVALUATIONS, refuse_past
+from reshuffle._inference.jackknife import Deleted
 from reshuffle._plans import Draws, Integers, LeaveOut, Shuffles, Substitution, bounds_of
 from reshuffle._statistics.estimator import Scheme
 
@@ -42,7 +43,7 @@ def deletions(scheme: Scheme, *, exact: bool) -> tuple[LeaveOut, Integers]:
     return plan, shuffled(n, scheme.strata)[dealt(n, plan.size)] if plan.size > 1 else np.arange(n)
 
 
-def stratified_bias(
+def _stratified_bias(
     evaluate: Callable[[Substitution], Array], strata: Segments, estimate: Array
 ) -> Array:
     """Deleting a unit changes the mix of strata, so replace each by another of its stratum."""
@@ -52,3 +53,16 @@ def stratified_bias(
     plan = Substitution(order[following][np.argsort(order)])
     _check_evaluations(plan.count)
     return total(evaluate(plan) - estimate) / 2
+
+
+def of_single_deletions(
+    values: Array,
+    estimate: Array,
+    strata: Segments | None,
+    evaluate: Callable[[Substitution], Array],
+    *,
+    exact: bool,
+) -> Deleted:
+    """From the statistic without each unit. Only an `exact` jackknife needs the bias."""
+    bias = _stratified_bias(evaluate, strata, estimate) if exact and strata else 0.0
+    return Deleted.of_unweighted(values, estimate, strata, bias)

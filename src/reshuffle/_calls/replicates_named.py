@@ -8,7 +8,7 @@ import numpy as np
 from reshuffle._arrays import Array
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._calls.deletions import deletions, stratified_bias
+from reshuffle._calls.deletions import deletions, of_single_deletions
 from reshuffle._calls.replicates import Job, Part, Replicates, collect
 from reshuffle._engine import Engine
 from reshuffle._inference.jackknife import Deleted
@@ -68,5 +68,4 @@ class NamedReplicates(Replicates):
         else:
             values = estimator.leave_one_out()
         evaluate = partial(self._each, scheme.clusters)
-        bias = stratified_bias(evaluate, strata, self.estimate) if exact and strata else 0.0
-        return [Deleted.of_unweighted(values, self.estimate, strata, bias)]
+        return [of_single_deletions(values, self.estimate, strata, evaluate, exact=exact)]

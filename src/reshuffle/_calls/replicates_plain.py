@@ -9,7 +9,7 @@ import numpy as np
 from reshuffle._arrays import Array, average, norm, row_major
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._calls.deletions import dealt, deletions, shuffled, stratified_bias
+from reshuffle._calls.deletions import dealt, deletions, of_single_deletions, shuffled
 from reshuffle._calls.replicates import Job, Part, Replicates, collect
 from reshuffle._engine import Engine
 from reshuffle._inference.jackknife import Deleted
@@ -115,15 +115,13 @@ class PlainReplicates(Replicates):
         return out
 
     def _jackknife_part(self, at: int, *, exact: bool) -> Deleted:
-        strata, (plan, order) = self._schemes[at].strata, deletions(self._schemes[at], exact=exact)
+        scheme, evaluate = self._schemes[at], partial(self._each, at)
+        plan, order = deletions(scheme, exact=exact)
         if plan.size > 1:
-            return Deleted(self._each(at, plan, order))
-        bias = (
-            stratified_bias(partial(self._each, at), strata, self.estimate)
-            if exact and strata
-            else 0.0
+            return Deleted(evaluate(plan, order))
+        return of_single_deletions(
+            evaluate(plan), self.estimate, scheme.strata, evaluate, exact=exact
         )
-        return Deleted.of_unweighted(self._each(at, plan), self.estimate, strata, bias)
 
     def jackknife(self, *, exact: bool) -> list[Deleted]:
         return [self._jackknife_part(at, exact=exact) for at in range(len(self._schemes))]

@@ -1,11 +1,10 @@
 """Each fold's score from its held-out predictions, as scikit-learn's scorers define it."""
 
 from collections.abc import Callable
-from itertools import pairwise
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, nonzero_or_one
+from reshuffle._arrays import Array, as_float, nonzero_or_one, ranges_of
 from reshuffle._backends.base import Backend, Cost
 from reshuffle._backends.segments import Segments
 from reshuffle._models.folds import Splits
@@ -80,5 +79,5 @@ class ClosedForm:
 
     def _roc_auc(self, y: Array) -> Array:
         decision, truth = self._decision(y, 1), self._held_out(y)
-        bounds = pairwise(self._folds.bounds.tolist())
-        return self._xp.concat([area(truth[:, a:b], decision[:, a:b]) for a, b in bounds], axis=1)
+        folds = ranges_of(self._folds.sizes.tolist())
+        return self._xp.concat([area(truth[:, own], decision[:, own]) for own in folds], axis=1)

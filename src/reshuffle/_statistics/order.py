@@ -33,14 +33,13 @@ def weighted_quantiles(
     ordered: Array,
     order: Array,
     levels: Sequence[float],
-    size: int,
     backend: Backend,
     clusters: Segments | None = None,
-) -> Callable[[Array], Array]:
-    """A function from counts to quantiles, as (levels, features, resamples).
+) -> Callable[[Array, int], Array]:
+    """A function from counts of rows, and their total, to (levels, features, resamples).
 
-    The counts are of rows, and add up to `size`; or else they are of `clusters`. The search
-    starts at the data's own quantile, which few resamples are far from.
+    With `clusters`, the counts are of those, and it finds each total itself. The search starts at
+    the data's own quantile, which few resamples are far from.
     """
     xp, n = backend.xp, order.shape[-1]
     each_level, place = backend.asarray(levels, xp.float64)[:, None], int((n - 1) * levels[0])
@@ -50,7 +49,7 @@ def weighted_quantiles(
         order = clusters.codes_at(order)
     early, order = backend.as_indices(early), backend.as_indices(order)
 
-    def find(counts: Array) -> Array:
+    def find(counts: Array, size: int) -> Array:
         totals = backend.weighted_totals(counts, early)
         sizes = totals[-1, :] if clusters else size
         start = Start(place, totals[: order.shape[0], :])

@@ -23,9 +23,8 @@ from reshuffle._statistics.order import sorted_about_median, weighted_quantiles
 def _finder(
     ordered: Array, order: Array, levels: Sequence[float], scheme: Scheme
 ) -> Callable[[Batch], Array]:
-    size, backend = order.shape[-1], scheme.source.backend
-    find = weighted_quantiles(ordered, order, levels, size, backend, scheme.clusters)
-    return lambda batch: find(scheme.source.counts(batch))
+    find = weighted_quantiles(ordered, order, levels, scheme.source.backend, scheme.clusters)
+    return lambda batch: find(scheme.source.counts(batch), order.shape[-1])
 
 
 def _first_level(find: Callable[[Batch], Array], batch: Batch) -> Array:

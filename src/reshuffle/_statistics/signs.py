@@ -98,11 +98,11 @@ def quantile(
     candidates = xp.concat([d.values, -d.values], axis=-1)
     order = sort_order(candidates)
     ordered = pick(candidates, order)
-    find = weighted_quantiles(ordered, order, [q], n, source.backend)
+    find = weighted_quantiles(ordered, order, [q], source.backend)
 
     def score(batch: Batch) -> Array:
         kept = source.counts(batch, clusters)
-        return find(batch.once("picked", lambda: xp.concat([kept, 1 - kept], axis=-1)))[0, ...]
+        return find(batch.once("picked", lambda: xp.concat([kept, 1 - kept], axis=-1)), n)[0, ...]
 
     observed = quantile_of_sorted(xp.sort(d.values, axis=-1), q)
     tolerance = quantile_error(ordered, q, d.relative, largest(d.absolute))

@@ -95,7 +95,7 @@ class Spearman(Named):
             return each(lambda x, y: _of_counts(counts, x, y))
 
         return Estimator(
-            estimate=self(*columns)[:, None],
+            estimate=self.formula(*columns),
             replicate=replicate,
             cost=Cost(56.0 * n + 16 * features, 4.0 * n * features),
             leave_one_out=lambda: each(_leave_one_out),

@@ -125,13 +125,11 @@ def welch(samples: Sequence[Array], source: Resampler) -> Scorer:
 
 def quantile(samples: Sequence[Array], source: Resampler, q: float = 0.5) -> Scorer:
     ordered, order, middle = sorted_about_median(pooled(samples))
-    first, second = (
-        weighted_quantiles(ordered, order, [q], n, source.backend) for n in sizes_of(samples)
-    )
+    find, (n1, n2) = weighted_quantiles(ordered, order, [q], source.backend), sizes_of(samples)
 
     def score(batch: Batch) -> Array:
         members = source.counts(batch)
-        return (first(members) - second(batch.once("others", lambda: 1 - members)))[0, ...]
+        return (find(members, n1) - find(batch.once("others", lambda: 1 - members), n2))[0, ...]
 
     observed, relative = quantile_contrast(samples, q), resolution(*samples)
     tolerance = quantile_error(ordered, q, relative, relative * abs(as_float(middle)))

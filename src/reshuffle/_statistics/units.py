@@ -9,6 +9,7 @@ from reshuffle._arrays import (
     average,
     largest,
     pick,
+    ranges_of,
     running_total,
     total,
 )
@@ -69,8 +70,7 @@ def of_means(
         means = [[x[:, at, :] / size for x in read] for at, size in enumerate(sizes)]
         return formula(*summaries(means, errors=studentized))
 
-    cuts = plan.cuts.tolist()
-    own = [[average(x[:, cuts[at] : cuts[at + 1]]) for x in terms] for at in range(len(sizes))]
+    own = [[average(x[:, group]) for x in terms] for group in ranges_of(sizes)]
     values, errors = summaries(own, errors=True)
     observed = formula(values, errors if studentized else None)
     # The floor is for the numerical gradient.
