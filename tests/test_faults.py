@@ -138,9 +138,9 @@ def test_an_install_with_nowhere_to_write(tmp_path):
     ignore = shutil.ignore_patterns("__pycache__")
     package = shutil.copytree(Path(rs.__file__).parent, tmp_path / "reshuffle", ignore=ignore)
     (package / "_backends" / "cpu" / "__pycache__").touch()
-    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), os.devnull)
+    nowhere = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "NUMBA_CACHE_DIR": ""}
     assert float(output(script(SMALL_TEST, PYTHONPATH=str(tmp_path), **nowhere))) == 2 / 256
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 def test_cached_kernels_load_without_the_compiler_until_any_of_their_files_changes(tmp_path):

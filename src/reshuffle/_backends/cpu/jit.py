@@ -1,34 +1,15 @@
-"""How CPU kernels are compiled and cached."""
+"""How CPU kernels are compiled."""
 
-import zlib
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
-from reshuffle import _plans
+from reshuffle._backends.cpu.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 KERNELS: dict[str, Callable[..., None]] = {}
-_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(_plans.__file__)]
-_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
-
-
-class _KernelCache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first import its whole compiler, which doubles a new process's time.
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        # numba watches a kernel's own file, but not those of its helpers and constants.
-        return *super()._index_key(signature, codegen), _CHECKSUM
 
 
 def launched(function: Function) -> Function:
@@ -42,8 +23,7 @@ def kernel(function: Function, **options: Any) -> Function:
     # Without `_nrt`, one that a helper calls would inherit the helper's ban on allocating.
     options |= {"nogil": True, "_nrt": True, "no_cfunc_wrapper": True}
     compiled = numba.njit(error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # No folder for the cache is writable.
-        compiled._cache = _KernelCache(function)
+    compiled._cache = KernelCache(function.__module__, function.__name__)
     return launched(cast(Function, compiled))
 
 
