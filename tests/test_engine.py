@@ -1,14 +1,20 @@
 """How the work runs never changes what it answers."""
 
+import subprocess
+import sys
+import textwrap
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import threadpoolctl
 from numpy.testing import assert_array_equal
 
 import reshuffle as rs
+from reshuffle._engine.threads import serial_blas
 
 X, Y = np.random.default_rng(0).normal(size=(2, 200))
 CALLS = [
@@ -81,3 +87,62 @@ def test_a_distribution_too_large_to_keep_is_never_held(call, field):
     assert peak < 300 * 2**20
     with pytest.raises(AttributeError, match=f"keep_distribution=True and rng={result.seed}"):
         getattr(result, field)
+
+
+@pytest.mark.parametrize("meanwhile", ["nullcontext()", "serial_blas.held()"])
+def test_a_blas_that_loads_late_is_held_and_then_restored(meanwhile):
+    code = f"""
+        from contextlib import nullcontext
+        from threadpoolctl import ThreadpoolController
+        from reshuffle._engine.threads import serial_blas
+
+        def blas():
+            return ThreadpoolController().select(user_api="blas")
+
+        def show():
+            print(*sorted({{each["num_threads"] for each in blas().info()}}))
+
+        blas().limit(limits=2)
+        with serial_blas.held():
+            early = [each["filepath"] for each in blas().info()]
+        with {meanwhile}:
+            import scipy.linalg
+            late = [each["filepath"] for each in blas().info() if each["filepath"] not in early]
+            print(len(late))
+            blas().select(filepath=late).limit(limits=3)
+            with serial_blas.held():
+                show()
+        show()
+    """
+    printed = subprocess.check_output([sys.executable, "-c", textwrap.dedent(code)], text=True)
+    late, *threads = printed.splitlines()
+    if late == "0":
+        pytest.skip("SciPy has no BLAS of its own here")
+    assert threads == ["1", "2 3"]
+
+
+def test_blas_is_sought_only_after_an_import_and_never_during_one(monkeypatch, tmp_path):
+    def hold():
+        with serial_blas.held():
+            return len(searches)
+
+    searches, search = [], threadpoolctl.ThreadpoolController.__init__
+    monkeypatch.setattr(
+        threadpoolctl.ThreadpoolController, "__init__", lambda self: searches.append(search(self))
+    )
+    gate = SimpleNamespace(reached=threading.Event(), opened=threading.Event())
+    monkeypatch.setitem(sys.modules, "gate", gate)
+    (tmp_path / "gated.py").write_text("import gate; gate.reached.set(); gate.opened.wait()")
+    monkeypatch.syspath_prepend(tmp_path)
+    before = hold()
+    assert hold() == before
+    importer = threading.Thread(target=__import__, args=["gated"])
+    importer.start()
+    try:
+        gate.reached.wait()
+        assert hold() == before
+    finally:
+        gate.opened.set()
+        importer.join()
+    assert hold() == hold() == before + 1
+    del sys.modules["gated"]

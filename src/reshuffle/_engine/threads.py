@@ -1,7 +1,10 @@
 """Threads that share work with their caller."""
 
+import _imp
 import os
+import sys
 import threading
+import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -25,36 +28,59 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="reshuffle")
 
 
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
+def _another_thread_is_importing() -> bool:
+    return any(
+        frame.f_code.co_filename.startswith("<frozen importlib")
+        for thread, top in sys._current_frames().items()
+        if thread != threading.get_ident()
+        for frame, _ in traceback.walk_stack(top)
+    )
 
 
 class _SerialBlas:
     """Holds BLAS to one thread while any call runs its own. The setting is process-wide."""
 
     def __init__(self) -> None:
+        self.libraries: Any = None
+        self.modules = 0
         self.reset()
 
     def reset(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
+        self.limits: list[Any] = []
+
+    def _searched_again(self) -> bool:
+        """A search takes about a millisecond, so it waits for an import, which may bring a BLAS."""
+        if len(sys.modules) == self.modules:
+            return False
+        from threadpoolctl import ThreadpoolController
+
+        # A search can deadlock with a thread that loads a library: each wants both the GIL and
+        # the loader's lock. So no import may start, and one under way puts the search off.
+        try:
+            _imp.acquire_lock()
+            if _another_thread_is_importing():
+                return False
+            self.libraries = ThreadpoolController().select(user_api="blas")
+            self.modules = len(sys.modules)
+        finally:
+            _imp.release_lock()
+        return True
 
     @contextmanager
     def held(self) -> Iterator[None]:
         with self.lock:
-            if not self.users:
-                self.limit = _blas().limit(limits=1)
+            if (self._searched_again() or not self.users) and self.libraries is not None:
+                self.limits.append(self.libraries.limit(limits=1))
             self.users += 1
         try:
             yield
         finally:
             with self.lock:
                 self.users -= 1
-                if not self.users:
-                    self.limit.restore_original_limits()
+                while self.limits and not self.users:
+                    self.limits.pop().restore_original_limits()
 
 
 serial_blas = _SerialBlas()
