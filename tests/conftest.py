@@ -4,6 +4,7 @@ import os
 import shutil
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -13,11 +14,15 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import reshuffle as rs
-from reshuffle._backends import selection
+from reshuffle._backends import availability, selection
 from reshuffle._backends.cpu import CPU
+from reshuffle._calls import entry
 
 # Plots must open no window. matplotlib reads this when it is first imported.
 os.environ["MPLBACKEND"] = "Agg"
+# Or JAX, in each of pytest's workers, would take three quarters of the card.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40,
@@ -82,6 +87,33 @@ def shim(monkeypatch):
     backend = ShimBackend()
     monkeypatch.setattr(selection, "CPU", backend)
     return backend
+
+
+@pytest.fixture
+def cupy(request):
+    if not request.config.getoption("--gpu"):
+        pytest.skip("it needs a GPU")
+    return import_module("cupy")
+
+
+@pytest.fixture
+def unprobed(monkeypatch):
+    """As if nothing had yet looked for a GPU."""
+    monkeypatch.setattr(availability, "_started_in", None)
+    monkeypatch.setattr(availability, "_probe", cache(availability._probe.__wrapped__))
+
+
+@pytest.fixture
+def pretend_gpu(monkeypatch, request):
+    """A GPU for `backend=` to move NumPy arrays to: the shim, or with --gpu the real one."""
+    if request.config.getoption("--gpu"):
+        return selection.on_gpu()
+    shim = request.getfixturevalue("shim")
+    monkeypatch.setattr(selection, "CPU", CPU)
+    monkeypatch.setattr(selection, "on_gpu", lambda: shim)
+    monkeypatch.setattr(availability, "_probe", lambda _: availability.BackendStatus(True, ""))
+    monkeypatch.setattr(entry, "release_memory", lambda _: None)
+    return shim
 
 
 def pytest_generate_tests(metafunc):

@@ -17,17 +17,15 @@ X = np.arange(30.0)
 
 
 @pytest.fixture(params=["missing", "no driver"])
-def no_gpu(request, monkeypatch):
+def no_gpu(request, monkeypatch, unprobed):
     """The reason that CuPy should give for not running."""
     if request.param == "missing":
         monkeypatch.setitem(sys.modules, "cupy", None)
     elif not find_spec("cupy"):
         lacking("CuPy is not installed")
-    selection._cupy_status.cache_clear()
     if rs.available_backends()["cupy"]:
         pytest.skip("this machine has a GPU")
-    yield "Install cupy-cuda12x" if request.param == "missing" else r"found no GPU \(cudaError"
-    selection._cupy_status.cache_clear()
+    return "Install cupy-cuda12x" if request.param == "missing" else r"found no GPU \(cudaError"
 
 
 def test_auto_falls_back_to_the_cpu(no_gpu, monkeypatch):
@@ -45,16 +43,6 @@ def test_a_named_backend_that_cannot_run_says_why(no_gpu, monkeypatch):
     monkeypatch.setenv("RESHUFFLE_BACKEND", "cupy")
     with pytest.raises(rs.BackendUnavailableError, match="RESHUFFLE_BACKEND"):
         rs.bootstrap_indices(5, 5)
-
-
-@pytest.fixture
-def pretend_gpu(monkeypatch, request):
-    if request.config.getoption("--gpu"):
-        return
-    cpu, shim = selection.CPU, request.getfixturevalue("shim")
-    monkeypatch.setattr(selection, "CPU", cpu)
-    monkeypatch.setattr(selection, "on_gpu", lambda: shim)
-    monkeypatch.setattr(selection, "_cupy_status", lambda: selection.BackendStatus(True, ""))
 
 
 def test_the_call_wins_over_use_backend_which_wins_over_the_environment(pretend_gpu, monkeypatch):

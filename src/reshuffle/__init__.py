@@ -1,6 +1,7 @@
 """Permutation tests, the bootstrap and the jackknife, on NumPy and CuPy."""
 
-from reshuffle._backends.selection import available_backends, use_backend
+from reshuffle._backends.availability import available_backends
+from reshuffle._backends.selection import use_backend
 from reshuffle._calls.bootstrap import bootstrap
 from reshuffle._calls.compare import compare
 from reshuffle._calls.cross_validation import cross_validate, cross_validation_test

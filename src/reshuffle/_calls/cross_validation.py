@@ -12,7 +12,7 @@ import numpy as np
 from reshuffle._arrays import Array, average, differs, largest, namespace, row_major
 from reshuffle._backends.base import Backend, Cost
 from reshuffle._backends.resampler import Batch, Resampler
-from reshuffle._backends.selection import on_host
+from reshuffle._backends.selection import active_for, on_host
 from reshuffle._calls.arrange import Arranged
 from reshuffle._calls.keywords import parse, takes
 from reshuffle._calls.run_test import run_on
@@ -291,7 +291,9 @@ def cross_validation_test(
         result = run_on(samples, test, options, _about("Cross-validation test", scoring))
     if (null := getattr(result, "null_distribution", None)) is not None:
         xp = namespace(null)
-        if unscored := int(xp.count_nonzero(xp.isnan(null))):
+        with active_for(null):
+            unscored = int(xp.count_nonzero(xp.isnan(null)))
+        if unscored:
             warn(
                 f"{unscored} permutations left a fold that can't be scored. They count as hits, "
                 "which raises p. Stratified folds, or fewer, avoid that."

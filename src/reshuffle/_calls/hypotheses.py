@@ -8,6 +8,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from reshuffle._arrays import Array
+from reshuffle._backends.selection import on_host
 from reshuffle._calls import setups_groups, setups_paired
 from reshuffle._calls.keywords import parse, takes
 from reshuffle._calls.run_test import run_test
@@ -103,8 +104,7 @@ def one_sample_test(
     (0.046875, True)
     """
     options, centre = parse(TestOptions, keywords), as_numbers(popmean, "`popmean`")
-    xp = array_namespace(centre)
-    if xp.isdtype(centre.dtype, "real floating") and not xp.all(xp.isfinite(centre)):
+    if not np.isfinite(on_host(centre)).all():
         raise ValueError(f"`popmean` must be finite; got {popmean!r}.")
     if isinstance(centre, np.ndarray) and centre.size == 1:
         return run_test(
@@ -118,8 +118,6 @@ def one_sample_test(
         check_same_index(
             [("The features of `x`", x, 1 - options.axis % 2), ("`popmean`", popmean, -1)]
         )
-    if centre.ndim == 0:
-        centre = xp.reshape(centre, (1,) * values.ndim)
     given = {"`x`": x, "`popmean`": _beside_each_observation(centre, values, options.axis)}
     return run_test(given, _one_sample(statistic), options, _about("One-sample test", statistic))
 

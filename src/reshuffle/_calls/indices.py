@@ -8,6 +8,7 @@ from reshuffle._arrays import Array
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.selection import place
+from reshuffle._calls.entry import entry
 from reshuffle._calls.limits import MOST_RESULT_VALUES, refuse_past
 from reshuffle._engine import Engine
 from reshuffle._inputs.options import Options, Seed, seed_from, whole_number
@@ -22,7 +23,7 @@ def _index_matrix(
     refuse_past(n, MOST_OBSERVATIONS, "`n`", "Indices are 32-bit integers.")
     remedy = "Ask for fewer resamples at a time."
     refuse_past(n * rows, MOST_RESULT_VALUES, "The size of the index matrix", remedy)
-    placement = place([], options.backend, n * rows)
+    placement = place([], options.backend, n * rows, options.executor)
     backend = placement.backend
     source = Resampler(backend, Draws(kind(bounds_of([n])), key_of(seed_from(rng))))
 
@@ -43,6 +44,7 @@ def _index_matrix(
     return out
 
 
+@entry
 def permutation_indices(
     n: int,
     n_resamples: int = 9999,
@@ -89,6 +91,7 @@ def permutation_indices(
     return _index_matrix(Shuffles, n, n_resamples, rng, options)
 
 
+@entry
 def bootstrap_indices(
     n: int,
     n_resamples: int = 9999,

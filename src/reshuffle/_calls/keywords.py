@@ -6,9 +6,9 @@ import textwrap
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
+from reshuffle._calls.entry import Call, entry
 from reshuffle._inputs.options import Options
 
-Call = TypeVar("Call", bound=Callable[..., Any])
 Chosen = TypeVar("Chosen", bound=Options)
 
 DOCS = {
@@ -79,7 +79,7 @@ DOCS = {
 
 
 def takes(options: type[Options], without: Collection[str] = ()) -> Callable[[Call], Call]:
-    """Mark a call whose **keywords are the fields of `options`."""
+    """Mark an `entry` whose **keywords are the fields of `options`."""
 
     def decorate(call: Call) -> Call:
         signature = inspect.signature(call)
@@ -98,7 +98,7 @@ def takes(options: type[Options], without: Collection[str] = ()) -> Callable[[Ca
         text = "".join(f"{name} : {DOCS[name][0]}\n{_indented(DOCS[name][1])}\n" for name in names)
         doc = inspect.cleandoc(call.__doc__ or "")
         call.__doc__ = doc.replace("\nReturns\n", f"{text}\nReturns\n")
-        return call
+        return entry(call)
 
     return decorate
 

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Literal, Unpack
 
-import numpy as np
-
 from reshuffle._backends.base import Backend
 from reshuffle._calls.keywords import parse, takes
 from reshuffle._calls.run_test import run_test
 from reshuffle._calls.setups import Hypothesis, Setup
 from reshuffle._engine import Engine
 from reshuffle._errors import DesignError, warn
-from reshuffle._inputs.convert import is_sample
+from reshuffle._inputs.convert import as_array, is_sample
 from reshuffle._inputs.missing import Piece
 from reshuffle._inputs.options import TestKeywords, TestOptions, choice, whole_number
 from reshuffle._plans import Shuffles, bounds_of
@@ -27,7 +25,7 @@ UNUSED = ("strata", "clusters", "vectorized")
 def _lags(lags: Any) -> Sequence[int]:
     if not is_sample(lags):
         return range(1, whole_number(lags, "lags", 1) + 1)
-    named = [whole_number(lag, "lags", 1) for lag in np.asarray(lags).tolist()]
+    named = [whole_number(lag, "lags", 1) for lag in as_array(lags, "`lags`").tolist()]
     if not named or len(set(named)) < len(named):
         raise ValueError(f"`lags` must name at least one lag, and none twice; got {named}.")
     return named

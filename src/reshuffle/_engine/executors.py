@@ -12,6 +12,7 @@ from functools import partial, reduce
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
+from reshuffle._backends.availability import require_cupy
 from reshuffle._backends.base import Backend
 from reshuffle._engine.progress import Progress
 from reshuffle._engine.threads import available_cores, serial_blas
@@ -61,19 +62,29 @@ def _packed(job: Job, executor: Any) -> bytes:
             return super().reducer_override(value)
 
     packed = io.BytesIO()
+    pickle.dump(job.backend.name, packed)
     WithoutExecutor(packed).dump(job)
     return packed.getvalue()
 
 
-def _run_task(token: str, packed: bytes | None, resamples: range) -> list[tuple[range, Any]] | None:
+def _unpacked(packed: bytes) -> Job:
+    stream = io.BytesIO(packed)
+    if pickle.load(stream) == "cupy":  # First, since loading the job's arrays needs the GPU.
+        require_cupy("The executor's worker needs CuPy", "Or pass backend='numpy'.")
+    job: Job = pickle.load(stream)
+    return job
+
+
+def _run_task(token: str, packed: bytes | None, resamples: range) -> bytes | None:
     """None asks for the job, which this worker has not seen."""
     if (job := _jobs.get(token)) is None:
         if packed is None:
             return None
-        job = _jobs[token] = pickle.loads(packed)
+        job = _jobs[token] = _unpacked(packed)
         for old in list(_jobs)[:-2]:
             _jobs.pop(old, None)
-    return job.run(resamples)
+    # CuPy unpickles onto the current device, so the caller's thread must do it, not the executor's.
+    return pickle.dumps(job.run(resamples))
 
 
 class _WorkerError(Exception):
@@ -140,7 +151,7 @@ def batches(
                 running[0] = task, submit(task, True)
                 continue
             running.popleft()
-            yield from done
+            yield from pickle.loads(done) if isinstance(done, bytes) else done
     finally:
         for _, future in running:
             future.cancel()

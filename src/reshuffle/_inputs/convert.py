@@ -9,7 +9,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from reshuffle._arrays import Array
-from reshuffle._backends.selection import is_device_array
+from reshuffle._backends.selection import is_device_array, on_host
 
 REMEDIES = {
     "U": "text. Convert it to numbers first",
@@ -87,6 +87,8 @@ def _from_objects(objects: Array, name: str) -> Array:
 
 
 def as_array(data: Any, name: str) -> Array:
+    """On the host."""
+    data = on_host(data)
     try:
         return np.asarray(data)
     except ValueError as error:

@@ -52,10 +52,11 @@ def as_labels(labels: Any, name: str, n: int) -> Array:
         labels = np.array(
             [np.asarray(x).tolist() for x in frame_columns(labels).values()], object
         ).T
+    labels = on_host(labels)
     if isinstance(labels, list | tuple) and len(set(map(type, labels))) != 1:
         values = np.fromiter(labels, object, len(labels))  # NumPy would turn 1 into "1".
     else:
-        values = as_array(on_host(labels), name)
+        values = as_array(labels, name)
     if values.shape == (n, 1):
         values = values[:, 0]
     if values.ndim == 2 and len(values) == n:  # Several columns name a label together.

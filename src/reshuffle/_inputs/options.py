@@ -4,10 +4,13 @@ import math
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
+
+from reshuffle._backends.selection import on_host
 
 Seed: TypeAlias = (
     int
@@ -46,14 +49,27 @@ def flag(value: Any, name: str) -> bool | None:
     return None if value is None else bool(value)
 
 
+@dataclass
+class SeedOnce:
+    """An `rng` that is drawn from at most once, however often its seed is asked for."""
+
+    rng: Any
+
+    @cached_property
+    def seed(self) -> int:
+        return seed_from(self.rng)
+
+
 def seed_from(rng: Any) -> int:
     """The integer that, given as `rng`, repeats the call. A generator is advanced."""
+    if isinstance(rng, SeedOnce):
+        return rng.seed
     if rng is None:
         return secrets.randbits(63)
     if isinstance(rng, Real):
         return whole_number(rng, "rng", 0)
     try:
-        source = rng if hasattr(rng, "bytes") else np.random.default_rng(rng)
+        source = rng if hasattr(rng, "bytes") else np.random.default_rng(on_host(rng))
         return int.from_bytes(source.bytes(8), "little") >> 1
     except (TypeError, ValueError):
         raise TypeError(f"`rng` must be an integer or a NumPy generator; got {rng!r}.") from None

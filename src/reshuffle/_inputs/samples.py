@@ -172,7 +172,7 @@ def clean_samples(
     if resamples == math.inf:  # About as many as there are ways to split the rows in two.
         resamples = 2.0 ** min(sum(lengths), 60)
     work = named * math.prod(shape) * sum(lengths) * resamples
-    placement = place(list(arrays.values()), options.backend, work)
+    placement = place(list(arrays.values()), options.backend, work, options.executor)
     flat, missing = [], False
     with placement.active():
         for (name, x), axis in zip(arrays.items(), axes, strict=True):

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn import model_selection
 
 from reshuffle._arrays import Array
+from reshuffle._backends.selection import on_host
 from reshuffle._inputs.labels import by_first_appearance
 from reshuffle._plans import Integers
 
@@ -108,7 +109,9 @@ class Folds:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The groups parameter is ignored")  # `splits` checks.
             made = copy.deepcopy(self.splitter).split(self.X, balanced, *groups)
-            return [Split(len(y), rows[test], rows[train]) for train, test in made]
+            return [
+                Split(len(y), rows[on_host(test)], rows[on_host(train)]) for train, test in made
+            ]
 
     @cached_property
     def splits(self) -> Splits:

@@ -18,12 +18,12 @@ from reshuffle._inputs.labels import Labels, complete_labels, missing_labels
 from reshuffle._inputs.options import Options
 from reshuffle._models.folds import Folds
 from reshuffle._models.metrics import CLASSIFICATION, REGRESSION, ClosedForm
-from reshuffle._models.refit import Refit, seeded
+from reshuffle._models.refit import Refit, needs_host, seeded
 from reshuffle._models.smoothers import IllConditionedError, Recipe, smoother
 
 
 def _targets(model: Any, y: Any, rows: int) -> Array:
-    values = as_array(on_host(y), "`y`")
+    values = as_array(y, "`y`")
     if values.ndim not in (1, 2) or len(values) != rows or not values.size:
         raise ValueError(
             f"`y` must have one row for each of the {rows} in `X`; it has shape {values.shape}."
@@ -58,7 +58,7 @@ def _closed_form(
         return None
     with suppress(TypeError, IllConditionedError), np.errstate(all="ignore"):
         numbers = as_numbers(X, "`X`")
-        placement = place([numbers], options.backend, work)
+        placement = place([numbers], options.backend, work, options.executor)
         with placement.active():
             backend, numbers = placement.backend, as_float(placement.arrive(numbers))
             if (
@@ -156,8 +156,7 @@ class Problem:
             if requested(options.backend) == "cupy":
                 raise ValueError("This model has to be refitted, which backend 'cupy' can't do.")
             closed_form, placement = None, place([X] if is_device_array(X) else [], "numpy", 0)
-            # scikit-learn's own models want host arrays. Others, such as cuML's, may not.
-            X = on_host(X) if type(model).__module__.startswith("sklearn") else X
+            X = X if is_device_array(X) and not needs_host(model) else on_host(X)
             if not is_device_array(X):
                 (X,) = indexable(X)
         else:

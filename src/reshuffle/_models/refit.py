@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags
 
 from reshuffle._arrays import Array
+from reshuffle._backends.selection import active_for
 from reshuffle._models.folds import Split
 from reshuffle._plans import Integers
 
@@ -20,6 +21,15 @@ def seeded(model: Any, seed: int) -> Any:
         if name.endswith("random_state") and value is None
     ]
     return clone(model).set_params(**dict.fromkeys(unset, seed % 2**32)) if unset else model
+
+
+def needs_host(model: Any) -> bool:
+    """Whether it is, extends or holds one of scikit-learn's models. Others may want a GPU's X."""
+    return any(
+        kind.__module__.startswith("sklearn.") and "fit" in vars(kind)
+        for part in (model, *model.get_params().values())
+        for kind in type(part).__mro__
+    )
 
 
 @dataclass(frozen=True)
@@ -35,8 +45,10 @@ class Refit:
 
     def score(self, y: Array | None, split: Split) -> float:
         fitted, train, test = clone(self.model), split.train, split.test
-        fitted.fit(self._rows(train, train), None if y is None else y[train])
-        return float(self.scorer(fitted, self._rows(test, train), None if y is None else y[test]))
+        trained, tested = (None, None) if y is None else (y[train], y[test])
+        with active_for(self.X):
+            fitted.fit(self._rows(train, train), trained)
+            return float(self.scorer(fitted, self._rows(test, train), tested))
 
 
 def require_scored(scores: Array) -> None:

@@ -16,6 +16,7 @@ from reshuffle._arrays import (
 )
 from reshuffle._backends.base import Cost
 from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.selection import as_scalar
 from reshuffle._statistics.estimator import Estimator, Named, Scheme, Studentized
 from reshuffle._statistics.order import sorted_about_median, weighted_quantiles
 
@@ -117,6 +118,7 @@ def quantile(q: float) -> Quantile:
     >>> float(rs.bootstrap(range(101), rs.quantile(0.95), rng=1).estimate)
     95.0
     """
+    q = as_scalar(q)
     if not isinstance(q, Real) or not 0 <= float(q) <= 1:
         raise ValueError(f"`q` must be one number from 0 to 1, such as 0.95; got {q!r}.")
     return Quantile(float(q))
