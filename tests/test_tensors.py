@@ -1,5 +1,8 @@
 """PyTorch and JAX arrays go in, and come back out."""
 
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import numpy as np
 import pytest
 from conftest import peer
@@ -32,17 +35,22 @@ CALLS = [
 
 
 @pytest.fixture(
-    params=["torch", "torch, with gradients", "torch, bfloat16", "jax", "jax, bfloat16"]
-)
+    params=[
+        "torch", "torch, with gradients", "torch, bfloat16", "torch, last device",
+        "jax", "jax, bfloat16", "jax, last device",
+    ]
+)  # fmt: skip
 def put(request, pytestconfig):
     name, _, variant = request.param.partition(", ")
+    last = variant == "last device"
     library = peer("torch" if name == "torch" else "jax.numpy")
     options = {"dtype": library.bfloat16 if variant == "bfloat16" else library.float32}
     if name == "torch":
-        options |= {
-            "device": "cuda" if pytestconfig.getoption("--gpu") else "cpu",
-            "requires_grad": "gradients" in variant,
-        }
+        options["requires_grad"] = "gradients" in variant
+        if pytestconfig.getoption("--gpu") and library.cuda.is_available():
+            options["device"] = f"cuda:{library.cuda.device_count() - 1 if last else 0}"
+    elif last:
+        options["device"] = peer("jax").devices()[-1]
     return lambda x: library.asarray(x, **options)
 
 
@@ -59,12 +67,36 @@ def test_callables_get_the_callers_type(vectorized, put):
 
     def gap(a, b, axis=-1):
         assert type(a) is type(b) is type(x)
+        assert a.device == x.device
         return a.sum(axis) - b.sum(axis)
 
     options = {"vectorized": vectorized, **SEEDED}
     expected = rs.two_sample_test(X[:, 0], Y[:, 0], "mean", **SEEDED).pvalue
     assert float(rs.two_sample_test(x, y, gap, **options).pvalue) == pytest.approx(expected)
     assert float(rs.bootstrap((x, y), gap, **options).estimate) == 8 * (X - Y)[:, 0].sum()
+
+
+def test_scalars_and_lists_of_rows(put):
+    ours = rs.autocorrelation_test(list(put(X)), put([1, 3]), rng=put(1), n_resamples=put(99))
+    assert_allclose(ours.pvalue, rs.autocorrelation_test(X, [1, 3], **SEEDED).pvalue)
+
+
+@pytest.mark.parametrize("axes", [("rows",), ()], ids=["sharded", "replicated"])
+def test_an_array_on_several_devices_is_refused(axes):
+    jax = peer("jax")
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("rows",))
+    spread = jax.device_put(GROUP, jax.NamedSharding(mesh, jax.sharding.PartitionSpec(*axes)))
+    for data, strata in ((spread, None), (X[:, 0], spread)):
+        with pytest.raises(ValueError, match=r"(?s)whole on one.*device_put"):
+            rs.bootstrap(data, strata=strata)
+
+
+def test_a_callable_on_jax_arrays_runs_in_another_process():
+    jax = peer("jax")
+    x = jax.device_put(X[:, 0], jax.devices("cpu")[1])
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        result = rs.bootstrap(x, lambda x, axis: x.max(axis), executor=pool, **SEEDED)
+    assert result.bias.device == x.device
 
 
 def test_torchs_own_meanings_are_kept():
