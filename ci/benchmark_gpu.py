@@ -3,12 +3,21 @@
 from functools import partial
 
 import numpy as np
+import scipy
 from benchmark import race, ratio, seconds, shown
 from benchmark_jobs import Match, mean_gap, normal, same_interval, same_pvalue
 from scipy import stats
 from sklearn.linear_model import Ridge
 
 import reshuffle as rs
+from reshuffle._backends.selection import on_host
+
+SCIPY_TAKES_CUPY = np.lib.NumpyVersion(scipy.__version__) >= "1.17.0"
+SCIPY = "SciPy" if SCIPY_TAKES_CUPY else "SciPy, on the CPU"
+
+
+def for_scipy(data):
+    return data if SCIPY_TAKES_CUPY else tuple(map(on_host, data))
 
 
 def indices(xp, n, rows):
@@ -21,17 +30,19 @@ def indices(xp, n, rows):
 
 def two_samples(xp, n, rows):
     data = xp.asarray(normal(n // 2)), xp.asarray(normal(n // 2, seed=1))
-    peer = partial(stats.permutation_test, data, mean_gap, n_resamples=rows, batch=10_000)
+    peer = partial(
+        stats.permutation_test, for_scipy(data), mean_gap, n_resamples=rows, batch=10_000
+    )
     return Match(partial(rs.two_sample_test, *data, "mean", n_resamples=rows), [peer], same_pvalue)
 
 
 def bootstrap(xp, n, rows):
-    data = (xp.asarray(normal(n)),)
-    peer = partial(stats.bootstrap, data, xp.mean, n_resamples=rows, batch=10_000)
+    data, mean = (xp.asarray(normal(n)),), xp.mean if SCIPY_TAKES_CUPY else np.mean
+    peer = partial(stats.bootstrap, for_scipy(data), mean, n_resamples=rows, batch=10_000)
     return Match(
         partial(rs.bootstrap, data, n_resamples=rows),
         [peer],
-        lambda ours, peer: same_interval(ours, peer.confidence_interval),
+        lambda ours, peer: same_interval(ours, map(xp.asarray, peer.confidence_interval)),
     )
 
 
@@ -40,8 +51,8 @@ JOBS = [
     ("`permutation_indices`", "`argsort` of random keys", 5, indices, 100, 1_000_000),
     ("`permutation_indices`", "`argsort` of random keys", 5, indices, 10_000, 10_000),
     ("`permutation_indices`", "`argsort` of random keys", 5, indices, 100_000, 1000),
-    ("`two_sample_test`", "SciPy", 100, two_samples, 10_000, 100_000),
-    ("`bootstrap`", "SciPy", 100, bootstrap, 10_000, 100_000),
+    ("`two_sample_test`", SCIPY, 100, two_samples, 10_000, 100_000),
+    ("`bootstrap`", SCIPY, 100, bootstrap, 10_000, 100_000),
 ]
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import peer
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
@@ -202,17 +203,20 @@ def test_offsets_past_two_to_the_31(kind, place):
     if place.name == "strict":
         pytest.skip("its draws are the CPU's")
     # Rows this far apart are mostly pages that are never touched.
-    n, pitch, backend = 300, 2**30 + 5, place.backend
+    n, rows, pitch, backend = 300, 33, 2**26 + 5, place.backend
+    size = 4 * rows * pitch
     if place.name == "cupy":
-        out = backend.empty((4, pitch), np.int32)
+        if backend.free_bytes() < 2 * size:  # pytest's other workers need room too.
+            pytest.skip(f"it needs {2 * size / 2**30:.1f} GiB free on the card")
+        # Outside CuPy's pool, which would keep it.
+        with peer("cupy.cuda").using_allocator(None):
+            out = backend.empty((rows, pitch), np.int32)
     else:
-        pages = mmap.mmap(
-            -1, 16 * pitch, flags=mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", 0x4000)
-        )
-        out = np.frombuffer(pages, np.int32).reshape(4, pitch)
+        pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", 0x4000))
+        out = np.frombuffer(pages, np.int32).reshape(rows, pitch)
     source = Resampler(backend, Draws(kind(bounds_of([n])), key_of(1)))
-    source.fill(Batch(range(4)), out)
-    assert_array_equal(place.get(out[:, :n]), place.get(source.indices(Batch(range(4)))))
+    source.fill(Batch(range(rows)), out)
+    assert_array_equal(place.get(out[:, :n]), place.get(source.indices(Batch(range(rows)))))
 
 
 class Terminal(io.StringIO):
