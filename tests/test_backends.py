@@ -84,14 +84,9 @@ def test_one_launch_makes_a_whole_index_matrix(shim):
 def test_nvrtc_compiles_the_source(architecture):
     if not find_spec("cupy"):
         lacking("CuPy is not installed")
-    from cupy.cuda import nvrtc
+    from cuda_shim import nvrtc_compiled
 
-    program = nvrtc.createProgram(cuda.source(), "reshuffle.cu", (), ())
-    try:
-        nvrtc.compileProgram(program, [f"--gpu-architecture={architecture}"])
-    finally:
-        assert nvrtc.getProgramLog(program) == ""
-    assert b"group_masks" in nvrtc.getCUBIN(program)
+    assert b"group_masks" in nvrtc_compiled(cuda.source(), f"-arch={architecture}")
 
 
 def test_arrays_on_two_devices_are_refused():

@@ -219,6 +219,15 @@ LARGE = [
     Shuffles(bounds_of([1001])),
     Shuffles(bounds_of([2**14 + 1])),
     Shuffles(bounds_of([30, 70_001, 5])),
+    Shuffles(bounds_of([2**14])),
+    Shuffles(bounds_of([9000, 1, 9000, 2, 3, 2**14, 2**14 + 1, 700])),
+    Shuffles(bounds_of([1, 2, 3, 5, 0, 6] * 1100)),
+    groups(*[[3, 2], [70, 59], [1, 0]] * 20),
+    groups(600, 0, 3),
+    Blocks(20_000, "stationary", 7.5),
+    Blocks(17_000, "moving", 9000),
+    Blocks(3000, "circular", 3),
+    Replacement(bounds_of([3] * 300 + [17_001, 2]), omit_one=True),
     Blocks(700, "stationary", 12.5),
     Blocks(90, "stationary", 2),
     Blocks(90, "stationary", 1),
@@ -306,4 +315,4 @@ def test_a_long_relabelling_treats_rows_alike():
     assert_array_equal(members.sum(axis=1), 11_000)
     for part in np.array_split(members, 7, axis=1):
         law = stats.hypergeom(plan.n, 11_000, part.shape[1])
-        assert stats.kstest(part.sum(axis=1), "norm", (law.mean(), law.std())).pvalue > RARE
+        assert stats.kstest(part.sum(axis=1), stats.norm(law.mean(), law.std()).cdf).pvalue > RARE

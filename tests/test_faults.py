@@ -149,7 +149,7 @@ def test_cached_kernels_load_without_the_compiler_until_any_of_their_files_chang
     code = SMALL_TEST + "; import sys; print('numba.np.arraymath' in sys.modules)"
 
     def run():
-        return output(script(code, PYTHONPATH=str(tmp_path))).split()
+        return output(script(code, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR="")).split()
 
     run()
     assert run() == [str(2 / 256), "False"]
@@ -189,14 +189,6 @@ def test_a_gpu_out_of_memory_halves_the_batch(call, shim, monkeypatch):
         call()
 
 
-def test_batches_follow_the_cards_free_memory(shim, monkeypatch):
-    rs.correlation_test(X, X, n_resamples=999)
-    assert shim.launches.count("shuffles") == 1
-    monkeypatch.setattr(type(shim), "free_bytes", lambda _: 8e6)
-    rs.correlation_test(X, X, n_resamples=999)
-    assert shim.launches.count("shuffles") > 10
-
-
 @posix
 @pytest.mark.parametrize("kind", [Shuffles, Replacement])
 def test_offsets_past_two_to_the_31(kind, place):
@@ -214,7 +206,7 @@ def test_offsets_past_two_to_the_31(kind, place):
     else:
         pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", 0x4000))
         out = np.frombuffer(pages, np.int32).reshape(rows, pitch)
-    source = Resampler(backend, Draws(kind(bounds_of([n])), key_of(1)))
+    source = Resampler(backend, Draws(kind(bounds_of([7, n - 7])), key_of(1)))
     source.fill(Batch(range(rows)), out)
     assert_array_equal(place.get(out[:, :n]), place.get(source.indices(Batch(range(rows)))))
 

@@ -58,6 +58,13 @@ def test_examples_in_the_docs_run_and_their_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
+def test_the_readmes_gpu_example(cupy):
+    (code,), names = re.findall(r"```py\n(.*?)```", PAGES[0].read_text("utf-8"), re.DOTALL), {}
+    exec(code, names)
+    assert type(names["test"].adjusted_pvalue) is type(names["orders"]) is cupy.ndarray
+    assert (names["orders"].get() == rs.permutation_indices(30, 10_000, rng=1)).all()
+
+
 def test_the_gpu_benchmark_runs_with_numpy_in_place_of_cupy(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "ci")
     import benchmark_gpu

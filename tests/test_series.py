@@ -113,7 +113,7 @@ def test_the_replication_shows_the_papers_rates(monkeypatch, pytestconfig):
 
 def test_drift_is_warned_of_and_stationary_series_seldom_are():
     def share(x):
-        return looks_nonstationary(x.T, CPU).mean()
+        return looks_nonstationary(x.T).mean()
 
     for n in (30, 100, 1000):
         assert max(share(autoregression(phi, n, 1000)) for phi in (-0.5, 0, 0.5)) < 0.015

@@ -1,8 +1,9 @@
 """What the Array API standard lacks, with shortcuts for NumPy. It works along the last axis."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from array_api_compat import array_namespace, device
@@ -11,6 +12,31 @@ from array_api_compat import array_namespace, device
 Array: TypeAlias = Any
 DType: TypeAlias = Any
 Namespace: TypeAlias = Any
+Formula = TypeVar("Formula", bound=Callable[..., Any])
+
+# For a type of array, what runs a formula on it as one kernel. A backend adds its own.
+FUSERS: dict[type, Callable[..., Any]] = {}
+
+
+def fused(formula: Formula) -> Formula:
+    """On a GPU, run this function as one kernel. Elsewhere it is unchanged.
+
+    It must be pure, with all its arrays among its arguments, and one of them first; tuples and
+    lists of them are fine. It may work element by element, and slice, join, `pick`, reduce or
+    accumulate along the last axis. It can't sort, reshape, or branch on the data.
+    """
+
+    @wraps(formula)
+    def call(*args: Any, **keywords: Any) -> Any:
+        if FUSERS:
+            first = args[0]
+            while isinstance(first, tuple | list):
+                first = first[0]
+            if run := FUSERS.get(type(first)):
+                return run(first.device, formula, args, keywords)
+        return formula(*args, **keywords)
+
+    return cast(Formula, call)
 
 
 def namespace(x: Array) -> Namespace:
@@ -34,6 +60,7 @@ def total(x: Array) -> Array:
     return namespace(x).sum(x, axis=-1, keepdims=True)
 
 
+@fused
 def dot(a: Array, b: Array) -> Array:
     if type(a) is np.ndarray:
         return np.einsum("...i,...i->...", a, b)[..., None]
@@ -46,6 +73,7 @@ def count(flags: Array) -> Array:
     return namespace(flags).count_nonzero(flags, axis=-1, keepdims=True)
 
 
+@fused
 def average(x: Array) -> Array:
     return total(x) / x.shape[-1]
 
@@ -56,11 +84,24 @@ def largest(x: Array) -> Array:
     return namespace(x).max(x, axis=-1, keepdims=True)
 
 
+def maybe_any(flags: Array) -> bool:
+    """For shortcuts. Only NumPy looks: a device would lose more by waiting than it could save."""
+    return type(flags) is not np.ndarray or bool(flags.any())
+
+
+@fused
+def sign(x: Array) -> Array:
+    """NaN gives 0. array-api-compat's version waits for the device."""
+    return as_float(x > 0) - as_float(x < 0)
+
+
+@fused
 def nonzero_or_one(x: Array) -> Array:
     """A divisor that leaves zeros as zeros."""
     return namespace(x).where(x == 0, 1.0, x)
 
 
+@fused
 def norm(x: Array) -> Array:
     """The Euclidean length, with no overflow or underflow in the squares."""
     xp = namespace(x)
@@ -73,6 +114,7 @@ def norm(x: Array) -> Array:
     return xp.sqrt(total(scaled * scaled)) * scale
 
 
+@fused
 def running_total(x: Array, *, from_zero: bool = False) -> Array:
     if type(x) is not np.ndarray:
         return namespace(x).cumulative_sum(x, axis=-1, include_initial=from_zero)
@@ -83,9 +125,12 @@ def running_total(x: Array, *, from_zero: bool = False) -> Array:
     return totals
 
 
+@fused
 def running_maximum(x: Array) -> Array:
     if type(x) is np.ndarray:
         return np.maximum.accumulate(x, -1)
+    if hasattr(x, "running_maximum"):  # In a fused formula.
+        return x.running_maximum()
     xp, reach = namespace(x), 1
     while reach < x.shape[-1]:
         x = xp.concat([x[..., :reach], xp.maximum(x[..., reach:], x[..., :-reach])], axis=-1)
@@ -93,22 +138,34 @@ def running_maximum(x: Array) -> Array:
     return x
 
 
+@fused
 def signed(x: Array, sign: int) -> Array:
     """x times `sign`, or its size if that is 0, with NaN as the largest value."""
     xp = namespace(x)
     return xp.where(xp.isnan(x), xp.inf, as_float(x) * sign if sign else as_float(xp.abs(x)))
 
 
+@fused
 def pick(x: Array, positions: Array) -> Array:
     """x[f, positions[..., f, :]] for each row f of a matrix."""
     xp = namespace(x)
     if xp is np and len(x) == 1:
         return x[0].take(positions)
+    if hasattr(x, "pick"):  # In a fused formula.
+        return x.pick(positions)
     if x.shape[0] > 1:
         starts = xp.arange(x.shape[0], dtype=xp.int64, device=device(x)) * x.shape[1]
         positions = positions + starts[:, None]
     flat = xp.take(xp.reshape(x, (-1,)), xp.reshape(positions, (-1,)), axis=0)
     return xp.reshape(flat, positions.shape)
+
+
+def places(x: Array, count: int) -> Array:
+    """0, 1, … up to `count`, as a (1, count) array on the device of x."""
+    if hasattr(x, "places"):  # In a fused formula.
+        return x.places(count)
+    xp = namespace(x)
+    return xp.arange(count, dtype=xp.int64, device=device(x))[None, :]
 
 
 def each_row(x: Array) -> Iterable[Array]:
@@ -161,24 +218,26 @@ def as_result(x: Array) -> Array:
     return x[()] if x.ndim == 0 else x
 
 
+@fused
 def runs(starts_run: Array) -> tuple[Array, Array]:
     """The first and last position of the run that each entry is in.
 
     `starts_run` says, for every entry of a matrix but the first of each row, whether it does.
     """
     xp = namespace(starts_run)
-    at = xp.arange(starts_run.shape[1] + 1, dtype=xp.int64, device=device(starts_run))
-    zeros = xp.zeros((starts_run.shape[0], 1), dtype=xp.int64, device=device(at))
+    features, n = starts_run.shape[0], starts_run.shape[1] + 1
+    at = places(starts_run, n)
+    zeros = xp.broadcast_to(at[:, :1], (features, 1))
 
     def since_start(starts: Array) -> Array:
-        marks = xp.astype(starts, xp.int64) * at[1:]
+        marks = xp.astype(starts, xp.int64) * at[:, 1:]
         return running_maximum(xp.concat([zeros, marks], axis=-1))
 
-    return since_start(starts_run), at[-1] - xp.flip(
-        since_start(xp.flip(starts_run, axis=-1)), axis=-1
-    )
+    to_end = xp.flip(since_start(xp.flip(starts_run, axis=-1)), axis=-1)
+    return since_start(starts_run), n - 1 - to_end
 
 
+@fused
 def interpolate(lower: Array, upper: Array, fraction: Array) -> Array:
     """The point between two neighbours, which may be infinite."""
     xp = namespace(lower)
@@ -192,6 +251,7 @@ def straddle(size: int, q: float) -> tuple[int, int, float]:
     return int(position), min(int(position) + 1, size - 1), position - int(position)
 
 
+@fused
 def quantile_of_sorted(ordered: Array, q: float) -> Array:
     """NumPy's default, linear, quantile."""
     below, above, fraction = straddle(ordered.shape[-1], q)

@@ -15,6 +15,12 @@ from reshuffle._arrays import (
     Namespace,
     as_float,
     average,
+    count,
+    dot,
+    fused,
+    largest,
+    namespace,
+    pick,
     running_maximum,
     running_total,
     signed,
@@ -52,6 +58,35 @@ class Start(NamedTuple):
     reached: Array
 
 
+class Side(NamedTuple):
+    """One tail of max-t. Scores are multiplied by `sign`, or made positive if it is 0."""
+
+    sign: int
+    step_down: bool
+    # Every feature: first the `family` that resampling can change, in ascending order of `bars`.
+    order: Array
+    family: int
+    # In that order, the least score that is a hit for each.
+    ordered_bars: Array
+
+
+@fused
+def _tail_counts(scores: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    return scores.shape[-1] - count(scores < low), scores.shape[-1] - count(scores > high)
+
+
+@fused
+def _over_root(top: Array, variance: Array, noise: float) -> Array:
+    xp = namespace(top)
+    flat = xp.where(top * top > noise, top * xp.inf, 0.0)
+    return xp.where(variance > noise, top / xp.sqrt(variance), flat)
+
+
+@fused
+def _over_remainder(parts: Array, fitted: int, scale: float, noise: float) -> Array:
+    return _over_root(parts[..., -1:], (1 - total(parts[..., :fitted] ** 2)) * scale, noise)
+
+
 @dataclass(frozen=True)
 class Backend(ABC):
     """An array library on one device."""
@@ -66,6 +101,8 @@ class Backend(ABC):
     least_tile_features = 16
     # What a test holds for each score, beyond the tile in hand.
     held_bytes = 16
+    # What each entry of a matrix product takes, with the temporaries of the formula that reads it.
+    product_bytes = 32
     # Whether tables of partial sums serve masks at any width, and not a matrix product.
     tabulates_masks = False
     # Whether its kernels can keep a resample to themselves, and add it up with no index matrix.
@@ -129,9 +166,23 @@ class Backend(ABC):
         """The cost of `positions` or `excursions`, with a weight for each row or unit."""
         return Cost(24.0 * features * n, 4.0 * features * n)
 
-    def running_totals(self, weights: Array, order: Array) -> Array:
-        """(resamples, n) weights added up from 0 along a (1, m) order, as float64."""
-        return as_float(running_total(self.take(weights, order)[:, 0, :], from_zero=True))
+    def signed_totals(self, weights: Array, order: Array, first: Array, end: Array) -> Array:
+        """For each case, the weight of its rivals below it, less that of those above.
+
+        The rivals' whole-number weights are (features or 1, resamples, n), and their sorted order
+        (features, rivals). A case ties with those from `first` up to `end`, which are
+        (features, cases). The result is (features, resamples, cases).
+        """
+        xp, rows = self.xp, weights.shape[1]
+
+        def along(x: Array, at: Array) -> Array:
+            at = xp.broadcast_to(at[:, None, :], (at.shape[0], rows, at.shape[1]))
+            x = xp.broadcast_to(x, (at.shape[0], *x.shape[1:]))
+            taken = pick(xp.reshape(x, (-1, x.shape[2])), xp.reshape(at, (-1, at.shape[2])))
+            return xp.reshape(taken, at.shape)
+
+        reached = running_total(as_float(along(weights, order)), from_zero=True)
+        return along(reached, first) + along(reached, end) - reached[..., -1:]
 
     def weighted_totals(self, weights: Array, table: Array) -> Array:
         """Whole numbers (resamples, n) and (k, n) give their products, as (k, resamples) floats."""
@@ -162,45 +213,42 @@ class Backend(ABC):
         seen = running_total(steps) * ends
         return xp.stack([xp.max(seen, axis=-1).T, xp.min(seen, axis=-1).T])
 
-    def tail_counts(self, scores: Array, low: Array, high: Array) -> Array:
+    def tail_counts(self, scores: Array, low: Array, high: Array) -> tuple[Array, Array]:
         """How many of each feature's scores are not below `low`, and not above `high`.
 
-        NaN is neither, so it counts in both tails. The result has shape (2, features).
+        NaN is neither, so it counts in both tails. Each count has shape (features, 1).
+        """
+        return _tail_counts(scores, low, high)
+
+    def maximum_counts(self, scores: Array, side: Side) -> list[Array]:
+        """Each feature's own hits; and in the side's order, how max-t's hits change at each.
+
+        For max-t, a resample is a hit if any feature of the family reaches the bar or, in
+        step-down, any up to this one. NaN reaches every bar. Both are (features, 1).
         """
         xp = self.xp
-        misses = [xp.count_nonzero(scores < low, axis=-1), xp.count_nonzero(scores > high, axis=-1)]
-        return scores.shape[-1] - xp.astype(xp.stack(misses), xp.int64)
-
-    def maximum_counts(
-        self, scores: Array, sign: int, order: Array, bars: Array
-    ) -> tuple[Array, Array]:
-        """For each j, in how many resamples a feature in order[: j + 1] reaches bars[j].
-
-        Scores are multiplied by `sign`, or made positive if it is 0. NaN reaches any bar.
-        Each resample's maximum over all of `order` is returned too.
-        """
-        xp = self.xp
-        ordered = signed(xp.take(scores, order, axis=0), sign)
-        running = running_maximum(ordered.T)
-        return xp.count_nonzero(running >= bars, axis=0), running[:, -1]
+        ordered = signed(xp.take(scores, side.order, axis=0), side.sign)
+        own = scores.shape[1] - count(ordered < side.ordered_bars[:, None])
+        rivals = xp.where(self.arange(0, scores.shape[0]) < side.family, ordered.T, -xp.inf)
+        maxima = running_maximum(rivals) if side.step_down else largest(rivals)
+        hits = count((maxima >= side.ordered_bars).T)
+        steps = hits - xp.concat([xp.zeros_like(hits[:1, :]), hits[:-1, :]])
+        return [xp.take(own, xp.argsort(side.order), axis=0), steps]
 
     def inner(self, a: Array, b: Array) -> Array:
         """Σ a·b over the middle of three axes."""
-        return self.xp.sum(a * b, axis=1)
+        return dot(a.mT, b.mT)[..., 0]
 
     def over_root(self, top: Array, variance: Array, noise: float) -> Array:
         """top / √variance. If the variance is only `noise`, that is ±∞, or 0 if top is too."""
-        xp = self.xp
-        flat = xp.where(top * top > noise, top * xp.inf, 0.0)
-        return xp.where(variance > noise, top / xp.sqrt(variance), flat)
+        return _over_root(top, variance, noise)
 
     def over_remainder(self, parts: Array, fitted: int, scale: float, noise: float) -> Array:
         """`over_root` of the last of (features, parts, resamples), and scale·(1 − Σ some parts²).
 
         It is apart because its passes would cost a CPU half as much as the matrix product.
         """
-        left = 1 - self.xp.sum(parts[:, :fitted, :] ** 2, axis=1)
-        return self.over_root(parts[:, -1, :], left * scale, noise)
+        return _over_remainder(parts.mT, fitted, scale, noise)[..., 0]
 
     def segment_sums(self, x: Array, segments: Any) -> Array:
         """(features, rows) added up within `Segments`, as (features, segments)."""
@@ -214,12 +262,12 @@ class Backend(ABC):
 
     def lagged_sums(
         self, values: Array, indices: Array, lags: Sequence[int], bandwidth: int | None
-    ) -> Array:
+    ) -> list[Array]:
         """Means over each reordering d of (features, n) values with mean 0 and variance 1.
 
         With Y = d[i]·d[i + lag], y = Y − mean(Y), z = d² − 1, and L(u, v) the sum of u[i]·v[j]
         over |i − j| ≤ bandwidth, they are mean(Y), Σy² / n, L(y, y) / n, L(y, z) / n and
-        L(z, z) / n, or without a bandwidth the first alone: (5 or 1, lags, features, resamples).
+        L(z, z) / n, or without a bandwidth the first alone. Each is (lags, features, resamples).
         """
         xp, d, n = self.xp, self.take(values, indices), indices.shape[1]
 
@@ -241,8 +289,8 @@ class Backend(ABC):
             if bandwidth is not None:
                 y = products - sums[0]
                 sums += [total(y * x) / n for x in (y, windowed(y), near_z[..., :-lag])] + [zz]
-            by_lag.append(xp.stack(sums)[..., 0])
-        return xp.stack(by_lag, axis=1)
+            by_lag.append(sums)
+        return [xp.stack(list(sums))[..., 0] for sums in zip(*by_lag, strict=True)]
 
 
 class KernelBackend(Backend):
@@ -253,8 +301,11 @@ class KernelBackend(Backend):
         return self
 
     @abstractmethod
-    def launch(self, kernel: str, rows: int, lanes: int, *args: Any) -> None:
-        """Run a kernel over `rows` resamples. A GPU gives each `lanes` threads."""
+    def run(self, kernel: str, *args: Any) -> None:
+        """Run a kernel, whose last argument receives its result."""
+
+    def shuffle(self, key: Any, start: int, bounds: Array, out: Array) -> None:
+        self.run("shuffles", key, start, bounds, out)
 
     def stacked(self, terms: Sequence[Array]) -> Array:
         return self.xp.ascontiguousarray(self.xp.concat(terms) if len(terms) > 1 else terms[0])
@@ -281,12 +332,12 @@ class KernelBackend(Backend):
         out = self.empty((targets.shape[0], features, rows), np.int64)
         targets = self.xp.ascontiguousarray(targets, dtype=np.int64)
         arrays = self.as_indices(weights), order, targets, self.xp.ascontiguousarray(start.reached)
-        self.launch("positions", rows, features, *arrays, start.place, out)
+        self.run("positions", *arrays, start.place, out)
         return out
 
     def excursions(self, members: Array, order: Array, ends: Array, up: int, down: int) -> Array:
         features, rows = order.shape[0], members.shape[0]
         out = self.empty((2, features, rows), np.int64)
         arrays = self.as_indices(members), order, ends
-        self.launch("excursions", rows, features, *arrays, up, down, out)
+        self.run("excursions", *arrays, up, down, out)
         return out

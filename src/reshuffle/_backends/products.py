@@ -90,7 +90,7 @@ def _multiplied_products(source: Resampler, products: Products) -> Sums:
             for at, (term, rows) in enumerate(cast)
         ]
 
-    return Sums(read, product_cost(n, features, count, count))
+    return Sums(read, product_cost(source, features, count, count))
 
 
 def _added_products(source: Resampler, products: Products) -> Sums:

@@ -11,7 +11,6 @@ from reshuffle._backends.base import Backend
 from reshuffle._backends.cpu import CPU
 from reshuffle._backends.segments import Segments
 from reshuffle._plans import (
-    LONGEST_SWAPPED,
     Blocks,
     Draws,
     LeaveOut,
@@ -77,11 +76,6 @@ class Resampler:
         return float(np.finfo(self.dtype if self.multiplies(term) else "float64").eps)
 
     @cached_property
-    def _lanes(self) -> int:
-        """GPU threads for a resample whose entries are independent."""
-        return min(self.plan.n // 16 + 1, max(self.plan.n // 256, 32), 2**16)
-
-    @cached_property
     def _observed(self) -> Array:
         return self.drawer.as_indices(self.table("observed")[None, :])
 
@@ -104,9 +98,7 @@ class Resampler:
         if self.draws.sampling == "all":
             return self.drawer.arange(batch.start, batch.start + batch.rows).view(np.uint64)
         out = self.drawer.empty((batch.rows,), np.uint64)
-        self.drawer.launch(
-            "distinct_ranks", batch.rows, 1, self.key, self.draws.count, batch.start, out
-        )
+        self.drawer.run("distinct_ranks", self.key, self.draws.count, batch.start, out)
         return out
 
     def draw_masks(self, batch: Batch) -> Array:
@@ -121,31 +113,25 @@ class Resampler:
             design = self.table("bounds"), self.table("sizes")
             if self.ranked:
                 ranks, binomials = self._draw_ranks(batch), self.table("binomials")
-                drawer.launch("ranked_group_masks", rows, 1, ranks, *design, binomials, out)
+                drawer.run("ranked_group_masks", ranks, *design, binomials, out)
             else:
-                drawer.launch("group_masks", rows, 1, self.key, batch.start, *design, out)
+                drawer.run("group_masks", self.key, batch.start, *design, out)
         elif self.ranked:
             out = self._draw_ranks(batch).reshape(rows, 1, 1)
         else:
             out = drawer.empty((rows, 1, words), np.uint64)
-            drawer.launch("sign_masks", rows, min(words, 1024), self.key, batch.start, out)
+            drawer.run("sign_masks", self.key, batch.start, out)
         return out
 
     def _shuffle(self, batch: Batch, out: Array) -> None:
-        bounds = self.table("bounds")
         if self.ranked:
-            self.drawer.launch(
-                "ranked_shuffles", batch.rows, 1, self._draw_ranks(batch), bounds, out
-            )
+            self.drawer.run("ranked_shuffles", self._draw_ranks(batch), self.table("bounds"), out)
         else:
-            lanes = self._lanes if self.plan.n > LONGEST_SWAPPED else min(len(bounds) - 1, 32)
-            self.drawer.launch("shuffles", batch.rows, lanes, *self.kernel_arguments(batch), out)
+            self.drawer.shuffle(self.key, batch.start, self.table("bounds"), out)
 
     def _replace(self, batch: Batch, out: Array, *, counted: bool) -> None:
-        kernel, lanes = "replacements", self._lanes
-        if isinstance(self.plan, Blocks):
-            kernel, lanes = "blocks", min(int(self.plan.length), 32)
-        self.drawer.launch(kernel, batch.rows, lanes, *self.kernel_arguments(batch), counted, out)
+        kernel = "blocks" if isinstance(self.plan, Blocks) else "replacements"
+        self.drawer.run(kernel, *self.kernel_arguments(batch), counted, out)
 
     def fill(self, batch: Batch, out: Array) -> None:
         """Write a batch's index matrix into an int32 array of the drawing backend."""
@@ -153,8 +139,7 @@ class Resampler:
         if isinstance(plan, Replacement | Blocks):
             self._replace(batch, out, counted=False)
         elif self.masked:
-            lanes = min(self._lanes, 32)
-            self.drawer.launch("mask_indices", batch.rows, lanes, self.draw_masks(batch), out)
+            self.drawer.run("mask_indices", self.draw_masks(batch), out)
         else:
             self._shuffle(batch, out)
             if isinstance(plan, Relabelling) and len(plan.sizes) > 1:
@@ -215,9 +200,7 @@ class Resampler:
             cuts = self.table("cuts")[:, None, None]
             return ((cuts[:groups] <= slots) & (slots < cuts[1 : groups + 1])).astype(np.int32)
         out = self.drawer.empty((groups, batch.rows, self.plan.n), np.int32)
-        self.drawer.launch(
-            "mask_weights", batch.rows, self._lanes, self.draw_masks(batch), on, off, out
-        )
+        self.drawer.run("mask_weights", self.draw_masks(batch), on, off, out)
         return out
 
     def counts(self, batch: Batch, clusters: Segments | None = None) -> Array:

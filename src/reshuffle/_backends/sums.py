@@ -39,11 +39,12 @@ def weight_matrix(source: Resampler, batch: Batch, groups: int = 1) -> Array:
     return batch.once(("weights", groups), make)
 
 
-def product_cost(n: int, features: int, products: int, matrices: int) -> Cost:
+def product_cost(source: Resampler, features: int, products: int, matrices: int) -> Cost:
     """Of this many (features, resamples) products, with this many matrices of weights."""
+    n, results = source.plan.n, source.backend.product_bytes * features * products
     nanoseconds = matrices * n + products * features * (0.03 * n + 2)
     rows = min(max(PRODUCT_COLUMNS // products, 32), 512, 4 * features * products + 32)
-    return Cost(12.0 * n * matrices + 32 * features * products, nanoseconds, rows, uses_blas=True)
+    return Cost(12.0 * n * matrices + results, nanoseconds, rows, uses_blas=True)
 
 
 def adds(source: Resampler, term: Array) -> bool:
@@ -68,7 +69,7 @@ def sums_of(source: Resampler, terms: Sequence[Array], *, every_group: bool = Fa
         weights = weight_matrix(source, batch, groups).T
         return [xp.reshape(term @ weights, (features, groups, -1)) for term in terms]
 
-    return Sums(read, product_cost(source.plan.n, features, groups * len(terms), groups))
+    return Sums(read, product_cost(source, features, groups * len(terms), groups))
 
 
 def _by_term(add: Callable[[Batch], Array], terms: Sequence[Array], cost: Cost) -> Sums:

@@ -31,8 +31,8 @@ from reshuffle._statistics.quantiles import Quantile
 from reshuffle._statistics.rounding import standardise
 from reshuffle._statistics.signatures import name_of
 
-# Features go through in tiles of about this many values, of data or of distribution.
-TILE_VALUES = 2**22
+# What a tile of features takes for each value, of data or of distribution.
+TILE_BYTES = 96
 
 # From a tile's arrays, and the shape of its features, to its replicates.
 Build: TypeAlias = Callable[[Sequence[Array], tuple[int, ...]], Replicates]
@@ -132,9 +132,8 @@ class Estimation:
         return Schemes(self.engine.backend, seed, self.options.dtype)
 
     def _tiles(self, piece: Piece, resamples: int) -> list[slice]:
-        return cut(
-            piece.features, TILE_VALUES // max(sum(x.shape[-1] for x in piece.arrays), resamples)
-        )
+        values = max(sum(x.shape[-1] for x in piece.arrays), resamples)
+        return cut(piece.features, int(self.engine.memory_bytes()) // (TILE_BYTES * values))
 
     def passes(self, resamples: int) -> int:
         """How many times the resamples are gone through."""

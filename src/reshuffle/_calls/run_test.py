@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, stretches
+from reshuffle._arrays import Array, as_float, fused, stretches
 from reshuffle._backends.resampler import Resampler
 from reshuffle._calls.limits import MOST_TEST_RESAMPLES, keeps_distribution, refuse_past
 from reshuffle._calls.outputs import Outputs, each_usable
@@ -17,7 +17,7 @@ from reshuffle._calls.setups import Hypothesis
 from reshuffle._engine import Engine
 from reshuffle._errors import DesignError
 from reshuffle._inference import adjust
-from reshuffle._inference.pvalues import Tail, Thresholds, pvalue, pvalue_interval, tail_of
+from reshuffle._inference.pvalues import Tail, Thresholds, pvalue_and_interval, tail_of
 from reshuffle._inputs.missing import Piece, split
 from reshuffle._inputs.options import TestOptions, seed_from
 from reshuffle._inputs.samples import Samples, clean_samples
@@ -34,14 +34,19 @@ class Ready(NamedTuple):
     exact: bool
 
 
+@fused
+def _added(a: Sequence[Array], b: Sequence[Array]) -> Sequence[Array]:
+    return [x + y for x, y in zip(a, b, strict=True)]
+
+
 class Counted(NamedTuple):
     """Some resamples' hits, by feature and then for each side of max-t; and any scores to keep."""
 
-    hits: list[Array]
+    hits: Sequence[Array]
     scores: list[tuple[slice, Array]]
 
     def plus(self, other: "Counted") -> "Counted":
-        return Counted([a + b for a, b in zip(self.hits, other.hits, strict=True)], [])
+        return Counted(_added(self.hits, other.hits), [])
 
 
 class Tallied(NamedTuple):
@@ -107,17 +112,14 @@ def _tally(
     store = None if send else kept
 
     def count(rows: range, tiles: Tiles) -> Counted:
-        own, held = backend.empty((2, size), backend.xp.int64), []
-        counters = maxima.counters(len(rows)) if maxima else []
+        counter, held = maxima.counter(len(rows)) if maxima else thresholds.counter(backend), []
         for features, scores in tiles:
-            own[:, features] = thresholds.tally(features, scores, backend)
-            for counter in counters:
-                counter.add(features, scores)
+            counter.add(features, scores)
             if send:
                 held.append((features, scores))
             elif store is not None:
                 store[features, rows.start : rows.stop] = as_float(scores)
-        return Counted([own, *(counter.counts() for counter in counters)], held)
+        return Counted(counter.counts(), held)
 
     if send:
         cost = scoring.cost._replace(bytes=scoring.cost.bytes + 8 * size)
@@ -128,13 +130,9 @@ def _tally(
         for features, scores in more.scores:
             kept[features, rows.start : rows.stop] = as_float(scores)  # type: ignore[index]
     assert counted is not None
-    counts = counted.hits
-    hits = thresholds.hits(counts[0])
-    p = pvalue(hits, resamples, thresholds.sides, exact=exact)
-    low, high = (p, p) if exact else pvalue_interval(hits, resamples, thresholds.sides)
-    return Tallied(
-        p, low, high, maxima and maxima.pvalues(counts[1:], resamples, exact=exact), kept
-    )
+    own, steps = counted.hits[: len(thresholds.signs)], counted.hits[len(thresholds.signs) :]
+    adjusted = maxima and maxima.pvalues(steps, resamples, exact=exact)
+    return Tallied(*pvalue_and_interval(own, resamples, exact=exact), adjusted, kept)
 
 
 def _null_distribution(

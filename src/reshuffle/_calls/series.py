@@ -96,7 +96,7 @@ def autocorrelation_test(
             )
         tiles = (piece.tile(tile)[0] for tile in Engine(backend).tiles(piece.features, n))
         drifting[id(piece)] = sum(
-            int(backend.xp.count_nonzero(looks_nonstationary(x, backend))) for x in tiles
+            int(backend.xp.count_nonzero(looks_nonstationary(x))) for x in tiles
         )
         return Setup(Shuffles(bounds_of([n])), named)
 

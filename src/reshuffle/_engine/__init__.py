@@ -17,9 +17,13 @@ Done = TypeVar("Done")
 Batches: TypeAlias = Generator[tuple[range, Any], None, None]
 
 MEMORY_BYTES = 384 * 2**20
+# A card's batches may take this share of its free memory, if that is more. CuPy's pool keeps it.
+CARD_SHARE = 1 / 8
 USUAL_BATCH_NANOSECONDS = 3e7
 # Short enough for Ctrl-C to be felt.
 LONGEST_BATCH_NANOSECONDS = 3e8
+# A modest card does the work of about this many cores.
+CORES_A_CARD = 100
 # Below this, waking a thread costs more than it saves.
 LEAST_SHARED_NANOSECONDS = 2.5e5
 
@@ -44,10 +48,17 @@ class Engine:
     def threads(self) -> int:
         return (self.workers or available_cores()) if self.backend.threaded else 1
 
+    def memory_bytes(self) -> float:
+        """What the batches in hand may take. Others may share a card, so never over half of it."""
+        free = self.backend.free_bytes()
+        if free == math.inf:
+            return MEMORY_BYTES
+        return max(min(MEMORY_BYTES, free / 2), CARD_SHARE * free)
+
     def tiles(self, features: int, n: int) -> list[slice]:
         """Ranges of features whose data and statistics stay in cache."""
         width = max(self.backend.tile_values // max(n, 128), self.backend.least_tile_features)
-        return cut(features, min(width, MEMORY_BYTES // (128 * n)))
+        return cut(features, min(width, int(self.memory_bytes()) // (128 * n)))
 
     def preparing(self, *, uses_blas: bool) -> AbstractContextManager[None]:
         """BLAS's threads spin for a while after their work, on the cores that batches then need."""
@@ -59,22 +70,29 @@ class Engine:
         with serial_blas.held():
             return list(in_order(work, tasks, self.threads))
 
+    def _longest_batch(self, cost: Cost) -> float:
+        cores = 1 if self.backend.threaded else CORES_A_CARD
+        return cores * LONGEST_BATCH_NANOSECONDS / cost.nanoseconds
+
     def _rows_per_batch(self, rows: int, cost: Cost, threads: int) -> int:
-        most = min(MEMORY_BYTES, self.backend.free_bytes() / 2) / (cost.bytes * (2 * threads - 1))
+        most = self.memory_bytes() / (cost.bytes * (2 * threads - 1))
         if self.backend.threaded:
             usual = min(
                 self.backend.cache_bytes / cost.bytes, USUAL_BATCH_NANOSECONDS / cost.nanoseconds
             )
-            most = min(
-                most, max(usual, cost.least_rows), LONGEST_BATCH_NANOSECONDS / cost.nanoseconds
-            )
+            most = min(most, max(usual, cost.least_rows))
+        most = min(most, self._longest_batch(cost))
         most = max(int(min(most, self.batch or most)), 1)
         rounds = math.ceil(rows / (most * threads))
         return math.ceil(rows / (rounds * threads))
 
     def _on_device(self, run: Callable[[range], Any], resamples: range, cost: Cost) -> Batches:
-        rows = self._rows_per_batch(len(resamples), cost, 1)
+        rows, queued = self._rows_per_batch(len(resamples), cost, 1), 0
         while resamples:
+            # Launches return at once. Progress and Ctrl-C need the queue to stay short.
+            if queued > self._longest_batch(cost):
+                self.backend.wait()
+                queued = 0
             try:
                 done = run(resamples[:rows])
             except MemoryError:  # Others may share the card.
@@ -83,7 +101,7 @@ class Engine:
                 rows //= 2
             else:
                 yield resamples[:rows], done
-                resamples = resamples[rows:]
+                resamples, queued = resamples[rows:], queued + rows
 
     def _on_threads(
         self,

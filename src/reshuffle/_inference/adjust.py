@@ -1,49 +1,66 @@
 """Corrections for testing many features. One that no resample changes is not in the family."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial, reduce
 
-from reshuffle._arrays import Array, as_float, namespace, ranges_of, running_maximum
-from reshuffle._backends.base import Backend
-from reshuffle._backends.maxima import Side, counter
+from reshuffle._arrays import (
+    Array,
+    as_float,
+    count,
+    fused,
+    namespace,
+    pick,
+    places,
+    ranges_of,
+    running_maximum,
+    running_total,
+    signed,
+)
+from reshuffle._backends.base import Backend, Side
+from reshuffle._backends.maxima import maximum_counters
 from reshuffle._errors import warn
 from reshuffle._inference.pvalues import Thresholds, at_most_one, pvalue
 
 BY_MAXIMA = ("max-t", "single-step")
 
 
-def _ordered_family(keys: Array, varies: Array, backend: Backend) -> Array:
-    xp = backend.xp
-    family = xp.nonzero(varies[:, 0])[0]
-    return xp.take(family, xp.argsort(xp.take(keys[:, 0], family)))
+@fused
+def _keys(values: Array, varies: Array) -> Array:
+    return namespace(values).where(varies, signed(values, 1), float("nan"))
 
 
-def _in_place(values: Array, order: Array, features: int, backend: Backend) -> Array:
-    """The family's values back in the features' order, with 1 for the others."""
-    xp = backend.xp
-    if not order.shape[0]:
-        return backend.ones((features, 1), xp.float64)
-    by_feature, everyone = xp.argsort(order), backend.arange(0, features)
-    if order.shape[0] == features:
-        return xp.take(values, by_feature)[:, None]
-    members = xp.astype(xp.take(order, by_feature), xp.int64)
-    nearest = xp.clip(xp.searchsorted(members, everyone), 0, order.shape[0] - 1)
-    found = xp.take(values, xp.take(by_feature, nearest))
-    return xp.where(xp.take(members, nearest) == everyone, found, 1.0)[:, None]
+def _family_first(values: Array, varies: Array) -> tuple[Array, Array]:
+    """The order that sorts the family by (features, 1) values, ahead of the rest; and its inverse.
+
+    Both are (1, features).
+    """
+    xp = namespace(values)
+    order = xp.argsort(_keys(values, varies).T, axis=-1)
+    return order, xp.argsort(order, axis=-1)
 
 
-def from_pvalues(method: str, p: Array, varies: Array, backend: Backend) -> Array:
-    """Bonferroni's, Holm's, or Benjamini and Hochberg's. Arrays are (features, 1)."""
-    xp, order = backend.xp, _ordered_family(p, varies, backend)
-    ascending, size = xp.take(p[:, 0], order), order.shape[0]
-    ranks = as_float(backend.arange(1, size + 1))
+def _largest_from_here_on(x: Array) -> Array:
+    xp = namespace(x)
+    return xp.flip(running_maximum(xp.flip(x, axis=-1)), axis=-1)
+
+
+@fused
+def _by_rank(p: Array, varies: Array, order: Array, inverse: Array, method: str) -> Array:
+    xp, size = namespace(p), as_float(count(varies))
+    ascending, ranks = pick(p, order), as_float(places(p, p.shape[1]) + 1)
     if method == "bonferroni":
         adjusted = ascending * size
     elif method == "holm":
         adjusted = running_maximum(ascending * (size + 1 - ranks))
     else:
-        adjusted = -xp.flip(running_maximum(xp.flip(-ascending * (size / ranks))))
-    return xp.maximum(at_most_one(_in_place(adjusted, order, p.shape[0], backend)), p)
+        scaled = xp.where(ranks <= size, -ascending * (size / ranks), -1.0)
+        adjusted = -_largest_from_here_on(scaled)
+    return xp.maximum(xp.where(varies, at_most_one(pick(adjusted, inverse)), 1.0), p)
+
+
+def from_pvalues(method: str, p: Array, varies: Array) -> Array:
+    """Bonferroni's, Holm's, or Benjamini and Hochberg's. Arrays are (features, 1)."""
+    return _by_rank(p.T, varies.T, *_family_first(p, varies), method).T
 
 
 def cut_like(whole: Array, parts: Sequence[Array]) -> tuple[Array, ...]:
@@ -54,7 +71,22 @@ def across_pieces(
     method: str, p: Sequence[Array], varies: Sequence[Array], backend: Backend
 ) -> tuple[Array, ...]:
     xp = backend.xp
-    return cut_like(from_pvalues(method, xp.concat(p), xp.concat(varies), backend), p)
+    return cut_like(from_pvalues(method, xp.concat(p), xp.concat(varies)), p)
+
+
+@fused
+def _by_maxima(
+    steps: Sequence[Array], inverses: Sequence[Array], family: int, resamples: int, *, exact: bool
+) -> Array:
+    xp = namespace(steps[0])
+
+    def of_side(own: Array, inverse: Array) -> Array:
+        p = pvalue(as_float(running_total(own)), resamples, len(steps), exact=exact)
+        # No feature may come out ahead of a more extreme one.
+        p = _largest_from_here_on(xp.where(places(p, p.shape[1]) < family, p, 0.0))
+        return xp.where(inverse < family, pick(p, inverse), 1.0)
+
+    return reduce(xp.minimum, map(of_side, steps, inverses))
 
 
 class Maxima:
@@ -63,32 +95,18 @@ class Maxima:
     def __init__(
         self, method: str, thresholds: Thresholds, varies: Array, backend: Backend
     ) -> None:
-        xp, self._backend, self._features = backend.xp, backend, varies.shape[0]
-        signs = {"greater": [1], "less": [-1], "double": [1, -1], "absolute": [0]}[thresholds.tail]
-        self._sides = []
-        for sign in signs:
+        self._family, self._inverses, sides = int(backend.xp.count_nonzero(varies)), [], []
+        for sign in thresholds.signs:
             bars = -thresholds.high if sign < 0 else thresholds.low
-            order = backend.as_indices(_ordered_family(bars, varies, backend))
-            starts = xp.where(
-                varies, bars if method == "max-t" else xp.full_like(bars, -xp.inf), xp.nan
-            )
-            self._sides.append(
-                Side(sign, method == "max-t", starts[:, 0], order, xp.take(bars[:, 0], order))
-            )
+            order, inverse = _family_first(bars, varies)
+            self._inverses.append(inverse)
+            features, ordered = backend.as_indices(order[0, :]), pick(bars.T, order)[0, :]
+            sides.append(Side(sign, method == "max-t", features, self._family, ordered))
+        self.counter = maximum_counters(partial(thresholds.counter, backend), sides, backend)
 
-    def counters(self, rows: int) -> list[Any]:
-        """One for each side of a batch. Their counts go from the least significant feature up."""
-        return [counter(side, rows, self._backend) for side in self._sides if side.order.shape[0]]
-
-    def pvalues(self, hits: Sequence[Array], resamples: int, *, exact: bool) -> Array:
-        xp = self._backend.xp
-        least = self._backend.ones((self._features, 1), xp.float64)
-        for side, own in zip(self._sides, hits, strict=False):
-            p = pvalue(as_float(own), resamples, len(self._sides), exact=exact)
-            # No feature may come out ahead of a more extreme one.
-            p = xp.flip(running_maximum(xp.flip(p)))
-            least = xp.minimum(least, _in_place(p, side.order, self._features, self._backend))
-        return least
+    def pvalues(self, steps: Sequence[Array], resamples: int, *, exact: bool) -> Array:
+        rows = [x.T for x in steps]
+        return _by_maxima(rows, self._inverses, self._family, resamples, exact=exact).T
 
 
 def warn_if_out_of_reach(method: str, varies: Sequence[Array], resamples: int, sides: int) -> None:

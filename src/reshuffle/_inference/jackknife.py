@@ -1,13 +1,17 @@
 """Bias, standard error and BCa's acceleration, from leave-one-out values."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 from reshuffle._arrays import (
     Array,
     as_float,
     average,
+    fused,
     largest,
+    maybe_any,
     namespace,
     nonzero_or_one,
     norm,
@@ -16,14 +20,24 @@ from reshuffle._arrays import (
 from reshuffle._backends.segments import Segments
 
 
-def _centred(values: Array, strata: Segments | None) -> Array:
+@fused
+def _shifted(values: Array) -> Array:
     """A unit without which the statistic is undefined gets the average."""
     xp = namespace(values)
-    if not xp.all(finite := xp.isfinite(values)):
+    if maybe_any(~(finite := xp.isfinite(values))):
         typical = total(xp.where(finite, values, 0.0)) / total(as_float(finite))
         values = xp.where(finite, values, typical)
-    shifted = values - values[:, :1]  # So that a constant jackknife gives exact zeros.
-    return shifted - (strata.means(shifted) if strata else average(shifted))
+    return values - values[:, :1]  # So that a constant jackknife gives exact zeros.
+
+
+@fused
+def _scaled_deviations(shifted: Array, means: Array | None, factor: Array) -> Array:
+    return (shifted - (average(shifted) if means is None else means)) * factor
+
+
+def _centred(values: Array, strata: Segments | None, factor: Array) -> Array:
+    shifted = _shifted(values)
+    return _scaled_deviations(shifted, strata.means(shifted) if strata else None, factor)
 
 
 class Deleted(NamedTuple):
@@ -40,7 +54,7 @@ class Deleted(NamedTuple):
         if strata is None:
             return Deleted(values)
         n, kept = values.shape[-1], Deleted(values, strata).kept
-        moves = _centred(values, strata) * ((n - 1) / n) / kept
+        moves = _centred(values, strata, (n - 1) / n) / kept
         return Deleted(estimate + moves + bias / (n - strata.count), strata)
 
     @property
@@ -52,23 +66,38 @@ class Deleted(NamedTuple):
 
     def influence(self) -> Array:
         """Each unit's pull on the estimate."""
-        return _centred(self.values, self.strata) * -self.kept
+        return _centred(self.values, self.strata, -self.kept)
+
+
+@fused
+def _bias(values: Array, estimate: Array, kept: Array) -> Array:
+    return total((values - estimate) * kept)
 
 
 def bias(parts: Sequence[Deleted], estimate: Array) -> Array:
-    return sum(total((part.values - estimate) * part.kept) for part in parts)
+    return reduce(add, (_bias(part.values, estimate, part.kept) for part in parts))
+
+
+@fused
+def _error(pulls: Sequence[Array], kept: Sequence[Array]) -> Array:
+    scaled = [x / share**0.5 for x, share in zip(pulls, kept, strict=True)]
+    return norm(namespace(pulls[0]).concat(scaled, axis=-1))
 
 
 def standard_error(parts: Sequence[Deleted]) -> Array:
-    xp = namespace(parts[0].values)
-    return norm(xp.concat([part.influence() / part.kept**0.5 for part in parts], axis=-1))
+    return _error([part.influence() for part in parts], [part.kept for part in parts])
 
 
-def acceleration(parts: Sequence[Deleted], noise: Array) -> Array:
-    """BCa's a. It is 0 if the values differ only by `noise`."""
-    xp = namespace(parts[0].values)
-    pulls = xp.concat([part.influence() for part in parts], axis=-1)
+@fused
+def _acceleration(each: Sequence[Array], noise: Array) -> Array:
+    xp = namespace(noise)
+    pulls = xp.concat(list(each), axis=-1)
     reach = largest(xp.abs(pulls))
     pulls /= nonzero_or_one(reach)
     squares = pulls * pulls
     return xp.where(reach > noise, total(squares * pulls) / (6 * total(squares) ** 1.5), 0.0)
+
+
+def acceleration(parts: Sequence[Deleted], noise: Array) -> Array:
+    """BCa's a. It is 0 if the values differ only by `noise`."""
+    return _acceleration([part.influence() for part in parts], noise)

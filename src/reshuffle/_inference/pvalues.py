@@ -1,9 +1,12 @@
 """P-values from counts of extreme resamples."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Literal, NamedTuple
 
-from reshuffle._arrays import Array, as_float, namespace
+from reshuffle._arrays import Array, as_float, fused, namespace
 from reshuffle._backends.base import Backend
+from reshuffle._backends.maxima import TailCounter
 
 Tail = Literal["greater", "less", "double", "absolute"]
 Z_95 = 1.959963984540054
@@ -31,21 +34,23 @@ class Thresholds(NamedTuple):
             low = namespace(low).maximum(low, -high)
         return Thresholds(tail, low, high)
 
-    def tally(self, features: slice, scores: Array, backend: Backend) -> Array:
-        """Some features' hits in a batch, as (2, features)."""
-        scores = abs(scores) if self.tail == "absolute" else scores
-        return backend.tail_counts(scores, self.low[features, :], self.high[features, :])
-
-    def hits(self, counts: Array) -> Array:
-        """The hits in the tail that decides, as (features, 1)."""
-        upper, lower = counts[0, :], counts[1, :]
-        if self.tail == "double":
-            return as_float(namespace(counts).minimum(upper, lower))[:, None]
-        return as_float(lower if self.tail == "less" else upper)[:, None]
-
     @property
-    def sides(self) -> int:
-        return 2 if self.tail == "double" else 1
+    def signs(self) -> tuple[int, ...]:
+        """What each tail multiplies the scores by. 0 makes them positive."""
+        return {"greater": (1,), "less": (-1,), "double": (1, -1), "absolute": (0,)}[self.tail]
+
+    def counter(self, backend: Backend) -> TailCounter:
+        return TailCounter(self.signs, self.low, self.high, backend)
+
+
+@fused
+def pvalue_and_interval(
+    counts: Sequence[Array], resamples: int, *, exact: bool
+) -> tuple[Array, Array, Array]:
+    """From each tail's hits. The smaller tail decides."""
+    hits, sides = as_float(reduce(namespace(counts[0]).minimum, counts)), len(counts)
+    p = pvalue(hits, resamples, sides, exact=exact)
+    return (p, p, p) if exact else (p, *pvalue_interval(hits, resamples, sides))
 
 
 def pvalue(hits: Array, resamples: int, sides: int, *, exact: bool) -> Array:

@@ -1,90 +1,122 @@
 """The area under the ROC curve, from counts, with each model's scores sorted once."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import sub
 
 from reshuffle._arrays import (
     Array,
     as_float,
     dot,
+    fused,
+    namespace,
+    pick,
+    running_total,
     total,
+    widened,
 )
 from reshuffle._backends.base import Backend, Cost
-from reshuffle._backends.resampler import Batch
 from reshuffle._errors import DesignError
 from reshuffle._statistics.estimator import Estimator, Named, Scheme, Studentized
-from reshuffle._statistics.ranks import midranks, sort_order
+from reshuffle._statistics.ranks import midranks, sort_order, tie_runs
+
+
+@fused
+def _area(ranks: Array, positive: Array) -> Array:
+    positive, n = as_float(positive), ranks.shape[-1]
+    count = total(positive)
+    return (total(ranks * positive) - count * (count + 1) / 2) / (count * (n - count))
 
 
 def area(positive: Array, scores: Array) -> Array:
     """Mann and Whitney's U over n₁n₀, for (k, n) arrays. It is NaN without both classes."""
-    positive, n = as_float(positive), scores.shape[-1]
-    count = total(positive)
-    return (total(midranks(scores) * positive) - count * (count + 1) / 2) / (count * (n - count))
+    return _area(midranks(scores), positive)
 
 
-class _Places:
-    """Where each of some cases falls among their rivals of the other class."""
+@fused
+def _among_rivals(order: Array, ends: Sequence[Array], is_rival: Array, own: Array) -> list[Array]:
+    """From positions among all the sorted rows, to positions among the rivals alone.
 
-    def __init__(self, scores: Array, own: Array, rivals: Array, backend: Backend) -> None:
-        xp, self._backend = backend.xp, backend
-        order = xp.take(rivals, sort_order(xp.take(scores, rivals)[None, :])[0, :])
-        ordered, values = xp.take(scores, order), xp.take(scores, own)
-        self._order = backend.as_indices(order[None, :])
-        ends = [xp.searchsorted(ordered, values, side=side) for side in ("left", "right")]
-        tied = xp.any(ends[0] != ends[1])
-        self._ends = backend.as_indices(xp.stack(ends if tied else ends[:1]))
-
-    def below(self, counts: Array) -> tuple[Array, Array]:
-        """For each case, the counted rivals below it, with ties as half; and all those counted."""
-        backend, sides = self._backend, self._ends.shape[0]
-        reached = backend.running_totals(counts, self._order)
-        ends = backend.take(reached, self._ends)
-        below = ends[:, 0, :] if sides == 1 else (ends[:, 0, :] + ends[:, 1, :]) / 2
-        return below, reached[:, -1:]
+    It adds a last case above every rival, whose signed total is their whole weight.
+    """
+    xp, before = namespace(order), running_total(as_float(pick(is_rival, order)), from_zero=True)
+    each = (xp.concat([pick(before, pick(x, own)), before[:, -1:]], axis=-1) for x in ends)
+    return [xp.astype(x, xp.int32) for x in each]
 
 
-class _Feature:
-    """One model's scores, or two models' to subtract. `counts` are (resamples, n)."""
+@fused
+def _wins(own: Array, signed: Sequence[Array]) -> Array:
+    """The weighted share of pairs won, with ties as half; or one model's less the other's."""
+    own, rivals = as_float(own), signed[0][..., -1:]
+    size = total(own)
+    return (
+        reduce(sub, ((dot(own, x[..., :-1]) + size * rivals) / 2 / rivals for x in signed)) / size
+    )
+
+
+def _placements(signed: Sequence[Array], side: int) -> Array:
+    """DeLong's placement values, whose mean is the statistic."""
+    rivals = signed[0][..., -1:]
+    shares = ((x[..., :-1] + rivals) / (2 * rivals) for x in signed)
+    return reduce(sub, (1 - x if side else x for x in shares))
+
+
+@fused
+def _error(classes: Sequence[Array], signed: Sequence[Sequence[Array]]) -> Array:
+    """DeLong, DeLong and Clarke-Pearson's (1988) standard error."""
+    xp, variance = namespace(classes[0]), 0.0
+    for side in (0, 1):
+        weights, placements = as_float(classes[side]), _placements(signed[side], side)
+        size = total(weights)
+        deviations = placements - dot(weights, placements) / size
+        variance = variance + dot(weights * deviations, deviations) / (size * (size - 1))
+    return xp.sqrt(xp.where(variance > 1e-28, variance, 0.0))
+
+
+@fused
+def _without_each(signed: Sequence[Sequence[Array]]) -> Array:
+    each = [_placements(signed[side], side) for side in (0, 1)]
+    by_class = [(total(x) - x) / float(x.shape[-1] - 1) for x in each]
+    return namespace(each[0]).concat(by_class, axis=-1)
+
+
+class _Cases:
+    """One model's scores, or two models' to subtract. Side 0 is the positive class.
+
+    `counts` are (resamples, n).
+    """
 
     def __init__(self, positive: Array, models: Sequence[Array], backend: Backend) -> None:
         xp, self._backend = backend.xp, backend
-        self._rows = rows = xp.nonzero(positive)[0], xp.nonzero(~positive)[0]
-        self._indices = [backend.as_indices(x[None, :]) for x in rows]
-        models = [xp.astype(x, xp.uint8) if x.dtype == xp.bool else x for x in models]
-        self._places = [
-            [_Places(x, *sides, backend) for x in models] for sides in (rows, rows[::-1])
-        ]
+        features, flags = max(x.shape[0] for x in models), (positive, ~positive)
+        self._rows = [backend.as_indices(xp.nonzero(x[0, :])[0][None, :]) for x in flags]
+        if min(rows.shape[1] for rows in self._rows) < 2:
+            raise DesignError("The AUC needs at least two cases of each class.")
+        # For each side and model, what `signed_totals` takes.
+        self._places: list[list[list[Array]]] = [[], []]
+        for scores in (widened(x, features) for x in models):
+            order = sort_order(scores)
+            first, last = tie_runs(scores, order)
+            for side, (own, rivals) in enumerate((self._rows, self._rows[::-1])):
+                ends = _among_rivals(order, (first, last + 1), flags[1 - side], own)
+                self._places[side].append([pick(rivals, sort_order(pick(scores, rivals))), *ends])
 
     def _own(self, counts: Array, side: int) -> Array:
-        return as_float(self._backend.take(counts, self._indices[side])[:, 0, :])
+        return self._backend.take(counts, self._rows[side])[None, :, 0, :]
 
-    def _placements(self, counts: Array, side: int) -> tuple[Array, Array]:
-        """One class's counts, and DeLong's placement values, whose mean is the statistic."""
-        each = (places.below(counts) for places in self._places[side])
-        shares = (below / rivals for below, rivals in each)
-        return self._own(counts, side), reduce(sub, (1 - x if side else x for x in shares))
+    def _signed(self, counts: Array, side: int) -> list[Array]:
+        return [self._backend.signed_totals(counts[None, ...], *x) for x in self._places[side]]
 
     def value(self, counts: Array) -> Array:
-        own, each = self._own(counts, 0), (places.below(counts) for places in self._places[0])
-        wins = (dot(own, below) / rivals for below, rivals in each)
-        return (reduce(sub, wins) / total(own)).T
+        return _wins(self._own(counts, 0), self._signed(counts, 0))[..., 0]
 
-    def error(self, counts: Array) -> Array:
-        variance = 0.0
-        for side in (0, 1):
-            weights, placements = self._placements(counts, side)
-            size = total(weights)
-            deviations = placements - dot(weights, placements) / size
-            variance = variance + dot(weights * deviations, deviations) / (size * (size - 1))
-        xp = self._backend.xp
-        return xp.sqrt(xp.where(variance > 1e-28, variance, 0.0)).T
+    def value_and_error(self, counts: Array) -> tuple[Array, Array]:
+        classes, signed = ([f(counts, side) for side in (0, 1)] for f in (self._own, self._signed))
+        return _wins(classes[0], signed[0])[..., 0], _error(classes, signed)[..., 0]
 
     def leave_one_out(self, ones: Array) -> Array:
-        xp, each = self._backend.xp, [self._placements(ones, side)[1] for side in (0, 1)]
-        by_class = xp.concat([(total(x) - x) / float(x.shape[-1] - 1) for x in each], axis=-1)
-        return xp.take(by_class, xp.argsort(xp.concat(list(self._rows))), axis=-1)
+        values = _without_each([self._signed(ones, side) for side in (0, 1)])
+        return pick(values[:, 0, :], sort_order(self._backend.xp.concat(self._rows, axis=-1)))
 
 
 class Auc(Named):
@@ -100,35 +132,25 @@ class Auc(Named):
     def prepare(self, columns: Sequence[Array], scheme: Scheme) -> Estimator:
         backend, xp, (labels, *models) = scheme.source.backend, scheme.source.backend.xp, columns
         count, n = max(x.shape[0] for x in models), labels.shape[-1]
-        positive = labels[0, :] > 0
-        if min(int(xp.count_nonzero(x)) for x in (positive, ~positive)) < 2:
-            raise DesignError("The AUC needs at least two cases of each class.")
-        features = [
-            _Feature(positive, [x[min(at, x.shape[0] - 1), :] for x in models], backend)
-            for at in range(count)
-        ]
-        ones = backend.as_indices(xp.ones_like(labels[:1, :]))
-
-        def values(counts: Array) -> Array:
-            return xp.concat([feature.value(counts) for feature in features])
-
-        def errors(counts: Array) -> Array:
-            return xp.concat([feature.error(counts) for feature in features])
-
-        def leave_one_out() -> Array:
-            return xp.concat([feature.leave_one_out(ones) for feature in features])
-
-        def with_errors(batch: Batch) -> tuple[Array, Array]:
-            return values(scheme.row_counts(batch)), errors(scheme.row_counts(batch))
-
-        cost = Cost(24.0 * n + 16 * count, 3.0 * n * count * len(models))
+        cases = _Cases(labels[:1, :] > 0, models, backend)
+        ones = backend.ones((1, n), xp.int32)
+        each = (16.0 + 12 * count * len(models)) * n
+        cost = Cost(each, 3.0 * n * count * len(models), 2**17 // (n * count))
         by_class = scheme.strata and scheme.strata.count == 2 and not scheme.clusters
+
+        def studentize() -> Studentized:
+            return Studentized(
+                cases.value_and_error(ones)[1],
+                lambda batch: cases.value_and_error(scheme.row_counts(batch)),
+                cost._replace(bytes=3 * each),
+            )
+
         return Estimator(
-            estimate=values(ones),
-            replicate=lambda batch: values(scheme.row_counts(batch)),
+            estimate=cases.value(ones),
+            replicate=lambda batch: cases.value(scheme.row_counts(batch)),
             cost=cost,
-            leave_one_out=leave_one_out,
+            leave_one_out=partial(cases.leave_one_out, ones),
             # Weighting a whole class up does not change the AUC.
-            leave_unit_out=leave_one_out if by_class else None,
-            studentize=lambda: Studentized(errors(ones), with_errors, cost),
+            leave_unit_out=partial(cases.leave_one_out, ones) if by_class else None,
+            studentize=studentize,
         )

@@ -1,11 +1,11 @@
 """The delta method for functions of means, with a numerical gradient."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
-from reshuffle._arrays import Array, average, namespace, nonzero_or_one, norm
+from reshuffle._arrays import Array, average, fused, namespace, nonzero_or_one, norm
 from reshuffle._backends.segments import Segments
 from reshuffle._statistics.rounding import adding_error
 
@@ -30,64 +30,96 @@ class Form(NamedTuple):
         return Form([*terms, sizes], of_units, self.origin)
 
 
+def _pairs(count: int) -> Iterable[tuple[int, int]]:
+    return combinations_with_replacement(range(count), 2)
+
+
+def _deviations(
+    terms: Sequence[Array], centres: Sequence[Array], within: Sequence[Array]
+) -> Iterable[Array]:
+    return within or (x - mean for x, mean in zip(terms, centres, strict=True))
+
+
+@fused
+def _centres_and_spreads(
+    terms: Sequence[Array], within: Sequence[Array]
+) -> tuple[Sequence[Array], Sequence[Array]]:
+    centres, root = [average(term) for term in terms], math.sqrt(terms[0].shape[-1])
+    return centres, [norm(x) / root for x in _deviations(terms, centres, within)]
+
+
+@fused
+def _second_order_terms(
+    terms: Sequence[Array],
+    centres: Sequence[Array],
+    within: Sequence[Array],
+    spreads: Sequence[Array],
+) -> list[Array]:
+    each = zip(_deviations(terms, centres, within), spreads, strict=True)
+    scaled = [x / nonzero_or_one(spread) for x, spread in each]
+    # Without strata, the deviations' means follow from the terms' own.
+    return [*(scaled[i] * scaled[j] for i, j in _pairs(len(terms))), *(scaled if within else ())]
+
+
+@fused
+def _nudged(mean: Array, spread: Array, step: float) -> tuple[Array, Array]:
+    return mean + step * spread, mean - step * spread
+
+
+@fused
+def _slope(high: Array, low: Array, up: Array, down: Array, spread: Array) -> Array:
+    return (high - low) * (spread / nonzero_or_one(up - down))
+
+
+@fused
+def _error(
+    slopes: Sequence[Array], every_mean: Sequence[Array], centres: Sequence[Array],
+    spreads: Sequence[Array], n: int, noise: float,
+) -> Array:  # fmt: skip
+    """√(slopes' · covariance · slopes / (n − 1)), with each term in units of its spread."""
+    xp, count, pairs = namespace(slopes[0]), len(slopes), list(_pairs(len(slopes)))
+    shifts = every_mean[count + len(pairs) :] or [
+        (mean - centre) / nonzero_or_one(spread)
+        for mean, centre, spread in zip(every_mean[:count], centres, spreads, strict=True)
+    ]
+    unit = nonzero_or_one(sum(map(xp.abs, slopes)))
+    slopes = [x / unit for x in slopes]
+    parts = [
+        (1 if i == j else 2) * slopes[i] * slopes[j] * product
+        for (i, j), product in zip(pairs, every_mean[count:], strict=False)
+    ]
+    variance = sum(parts) - sum(x * shift for x, shift in zip(slopes, shifts, strict=True)) ** 2
+    # A degenerate resample, on which the slopes may be NaN, has no spread.
+    spread = variance > noise * sum(map(xp.abs, parts))
+    return xp.where(spread, unit * xp.sqrt(variance / (n - 1)), 0.0)
+
+
 class Delta:
     """A form's value and standard error on any resample, from the means of some more terms."""
 
     def __init__(self, form: Form, epsilon: float, strata: Segments | None = None) -> None:
-        self._form, n = form, form.terms[0].shape[-1]
-        self._centres, self._within = [average(term) for term in form.terms], []
+        self._form, n, count = form, form.terms[0].shape[-1], len(form.terms)
+        self._within = []
         if strata:
             sizes = strata.spread(strata.lengths)
             unbiased = (sizes / (sizes - 1) * ((n - 1) / n)) ** 0.5
             self._within = [(term - strata.means(term)) * unbiased for term in form.terms]
-        self._spreads = [norm(x) / math.sqrt(n) for x in self._deviations(slice(None))]
-        self._pairs = list(combinations_with_replacement(range(len(form.terms)), 2))
-        self.term_count = len(form.terms) + len(self._pairs) + len(self._within)
+        self._centres, self._spreads = _centres_and_spreads(form.terms, self._within)
+        self.term_count = count + count * (count + 1) // 2 + len(self._within)
         self._step, self._noise = 1e-4 / math.sqrt(n), 8 * adding_error(n, epsilon)
 
-    def _deviations(self, units: slice) -> Iterator[Array]:
-        if self._within:
-            return (x[..., units] for x in self._within)
-        return (
-            x[..., units] - mean for x, mean in zip(self._form.terms, self._centres, strict=True)
-        )
-
     def terms(self, units: slice = slice(None)) -> list[Array]:
-        scaled = [
-            x / nonzero_or_one(spread)
-            for x, spread in zip(self._deviations(units), self._spreads, strict=True)
-        ]
-        products = [scaled[i] * scaled[j] for i, j in self._pairs]
-        # Without strata, the deviations' means follow from the terms' own.
-        return [
-            *(x[..., units] for x in self._form.terms),
-            *products,
-            *(scaled if self._within else ()),
-        ]
+        own, within = ([x[..., units] for x in each] for each in (self._form.terms, self._within))
+        return [*own, *_second_order_terms(own, self._centres, within, self._spreads)]
 
     def _slope(self, n: int, means: Sequence[Array], at: int) -> Array:
-        up, down, spread = list(means), list(means), self._spreads[at]
-        up[at], down[at] = means[at] + self._step * spread, means[at] - self._step * spread
-        rise = self._form.combine(n, *up) - self._form.combine(n, *down)
-        return rise * (spread / nonzero_or_one(up[at] - down[at]))
+        ends = _nudged(means[at], self._spreads[at], self._step)
+        high, low = (self._form.combine(n, *means[:at], x, *means[at + 1 :]) for x in ends)
+        return _slope(high, low, *ends, self._spreads[at])
 
     def __call__(self, n: int, every_mean: Sequence[Array]) -> tuple[Array, Array]:
         """From the means of `terms` over n units."""
-        xp, count = namespace(every_mean[0]), len(self._form.terms)
-        means, products = every_mean[:count], every_mean[count : count + len(self._pairs)]
-        shifts = every_mean[count + len(self._pairs) :] or [
-            (mean - centre) / nonzero_or_one(spread)
-            for mean, centre, spread in zip(means, self._centres, self._spreads, strict=True)
-        ]
-        slopes = [self._slope(n, means, at) for at in range(count)]
-        unit = nonzero_or_one(sum(map(xp.abs, slopes)))
-        slopes = [x / unit for x in slopes]
-        parts = [
-            (1 if i == j else 2) * slopes[i] * slopes[j] * product
-            for (i, j), product in zip(self._pairs, products, strict=True)
-        ]
-        variance = sum(parts) - sum(x * shift for x, shift in zip(slopes, shifts, strict=True)) ** 2
-        # A degenerate resample, on which the slopes may be NaN, has no spread.
-        spread = variance > self._noise * sum(map(xp.abs, parts))
-        error = xp.where(spread, unit * xp.sqrt(variance / (n - 1)), 0.0)
+        means = every_mean[: len(self._form.terms)]
+        slopes = [self._slope(n, means, at) for at in range(len(means))]
+        error = _error(slopes, every_mean, self._centres, self._spreads, n, self._noise)
         return self._form.combine(n, *means), error

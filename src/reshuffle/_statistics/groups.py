@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from reshuffle._arrays import (
     Array,
     average,
+    fused,
     largest,
     namespace,
     pick,
@@ -34,6 +34,7 @@ def each_group(
     return namespace(values).concat(summaries, axis=-1)
 
 
+@fused
 def contrast(summaries: Array) -> Array:
     """First minus second, or the widest gap among more groups."""
     if summaries.shape[-1] == 2:
@@ -41,15 +42,24 @@ def contrast(summaries: Array) -> Array:
     return largest(summaries) + largest(-summaries)
 
 
+@fused
 def mean_contrast(data: Standardised, samples: Sequence[Array]) -> Array:
     return contrast(each_group(average, data.shifted, samples))
 
 
+@fused
+def _quantile_contrast(values: Array, orders: Sequence[Array], q: float) -> Array:
+    groups = zip(ranges_of(sizes_of(orders)), orders, strict=True)
+    ordered = [pick(values[:, own], order) for own, order in groups]
+    middle = ordered[0][:, orders[0].shape[-1] // 2 :][:, :1]
+    quantiles = [quantile_of_sorted(subtract(x, middle), q) for x in ordered]
+    return contrast(namespace(values).concat(quantiles, axis=-1))
+
+
 def quantile_contrast(samples: Sequence[Array], q: float = 0.5) -> Array:
     values = pooled(samples)
-    ordered = each_group(lambda x: pick(x, sort_order(x)), values, samples)
-    shifted = subtract(ordered, ordered[:, samples[0].shape[-1] // 2][:, None])
-    return contrast(each_group(partial(quantile_of_sorted, q=q), shifted, samples))
+    orders = [sort_order(values[:, own]) for own in ranges_of(sizes_of(samples))]
+    return _quantile_contrast(values, orders, q)
 
 
 def cancellation(sizes: Sequence[int], epsilon: float) -> float:

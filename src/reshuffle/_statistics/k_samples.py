@@ -8,12 +8,13 @@ from reshuffle._arrays import (
     array_like,
     as_float,
     average,
+    fused,
     largest,
     namespace,
     pooled,
     total,
 )
-from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.resampler import Resampler
 from reshuffle._backends.sums import sums_of
 from reshuffle._statistics.groups import (
     cancellation,
@@ -43,32 +44,38 @@ from reshuffle._statistics.scorer import (
 )
 
 
+@fused
+def _between_groups(but_last: Array, n: Array) -> Array:
+    """Σ sum² / n over the groups, on the last axis. The data is centred, so its sums add to 0."""
+    sums = namespace(n).concat([but_last, -total(but_last)], axis=-1)
+    return total(sums * sums / n)
+
+
+@fused
+def _observed_share(
+    data: Standardised, samples: Sequence[Array], n: Array, epsilon: float
+) -> tuple[Array, ...]:
+    sums, sizes = each_group(total, data.z, samples), sizes_of(samples)
+    root = namespace(n).sqrt(total(sums * sums / n))
+    error = sum_error(data.error, sum(sizes), epsilon) * math.sqrt(sum(1 / n for n in sizes))
+    return (root - error) * abs(root - error), (root + error) ** 2, root * root, data.length > 0
+
+
 def _explained_share(
     data: Standardised, samples: Sequence[Array], source: Resampler, **results: Array
 ) -> Scorer:
     """Scores are the share of the variance that lies between groups."""
-    xp, sizes = namespace(data.z), sizes_of(samples)
-    n = array_like(data.z, sizes, xp.float64)[:, None]
+    n = array_like(data.z, sizes_of(samples), data.z.dtype)
     sums = sums_of(source, [data.z])
-
-    def share(group_sums: Array) -> Array:
-        return xp.sum(group_sums * group_sums / n, axis=1)
-
-    def score(batch: Batch) -> Array:
-        (but_last,) = sums.read(batch)
-        return share(xp.concat([but_last, -xp.sum(but_last, axis=1, keepdims=True)], axis=1))
-
-    root = xp.sqrt(share(each_group(total, data.z, samples)[:, :, None]))
-    error = sum_error(data.error, sum(sizes), source.epsilon(data.z)) * math.sqrt(
-        sum(1 / n for n in sizes)
-    )
+    low, high, share, varies = _observed_share(data, samples, n, source.epsilon(data.z))
     return Scorer(
-        score=score,
+        score=lambda batch: _between_groups(sums.read(batch)[0].mT, n)[..., 0],
         cost=sums.cost,
-        low=(root - error) * xp.abs(root - error),
-        high=(root + error) ** 2,
-        varies=data.length > 0,
-        **({"statistic": root * root} | results),
+        low=low,
+        high=high,
+        statistic=share,
+        varies=varies,
+        **results,
     )
 
 
@@ -96,59 +103,83 @@ def kruskal(samples: Sequence[Array], source: Resampler) -> Scorer:
     return scorer
 
 
+@fused
 def welch_formula(means: Array, variances: Array, floors: Array, n: Array) -> Array:
-    """F from (features, groups, resamples) means and their variances. Floors give its limit."""
-    xp, k, flat = namespace(means), means.shape[1], variances <= floors
+    """F from the groups' means and their variances, on the last axis. Floors give its limit."""
+    xp, k, flat = namespace(means), means.shape[-1], variances <= floors
     weights = 1 / xp.where(flat, floors, variances)
-    shares = weights / xp.sum(weights, axis=1, keepdims=True)
-    apart = weights * (means - xp.sum(shares * means, axis=1, keepdims=True)) ** 2
-    imbalance = xp.sum((1 - shares) ** 2 / (n - 1), axis=1)
-    f = xp.sum(apart, axis=1) / ((k - 1) * (1 + 2 * (k - 2) / (k * k - 1) * imbalance))
+    shares = weights / total(weights)
+    apart = weights * (means - total(shares * means)) ** 2
+    imbalance = total((1 - shares) ** 2 / (n - 1))
+    f = total(apart) / ((k - 1) * (1 + 2 * (k - 2) / (k * k - 1) * imbalance))
     # Only another flat group, with another mean, can pull the centre away from a flat group.
-    return xp.where(xp.any(flat & (apart > 1), axis=1), xp.inf, f)
+    return xp.where(xp.any(flat & (apart > 1), axis=-1, keepdims=True), xp.inf, f)
+
+
+def _floors(squares: Array, n: Array, sizes: Sequence[int], relative: float) -> Array:
+    # The last term is for a group that sits at the pivot.
+    return (relative / (min(sizes) - 1) * squares / n + 1e-200) / n
+
+
+@fused
+def _resampled_welch(
+    sums: Sequence[Array], n: Array, sizes: Sequence[int], rounding: float
+) -> Array:
+    totals, squares = map(as_float, sums)
+    means = totals / n
+    variances = (squares - totals * means) / (n * (n - 1))
+    return welch_formula(means, variances, _floors(squares, n, sizes, rounding * max(sizes)), n)
+
+
+@fused
+def _group_moments(values: Array, samples: Sequence[Array]) -> list[Array]:
+    summaries = average, squared_deviations, lambda x: total(x * x)
+    return [each_group(summary, values, samples) for summary in summaries]
+
+
+@fused
+def _observed_welch(
+    moments: Sequence[Array], n: Array, sizes: Sequence[int], rounding: float,
+    pivot: Array, unit: Array, relative: Array,
+) -> tuple[Array, ...]:  # fmt: skip
+    xp, (means, deviations, squares) = namespace(n), moments
+    variances = deviations / (n * (n - 1))
+    floor = _floors(squares, n, sizes, rounding * max(sizes))
+    # Equal values round alike, so the data's error can't part flat groups.
+    size = xp.sqrt(squares) + xp.abs(pivot / unit) * xp.sqrt(n)
+    error = xp.where(deviations > 0, capped(relative * size / xp.sqrt(deviations)), 0.0)
+    # F falls as the variances rise, so their extremes bracket it; then the means add their error.
+    slack = 4 * error * variances + 2 * floor
+    least, most = (xp.sqrt(welch_formula(means, variances + x, floor, n)) for x in (slack, -slack))
+    blur = total(4 * error + rounding * xp.sqrt(squares / n / (variances + slack)))
+    margin = largest(xp.where(variances > slack, slack / variances, 0.0)) / 4
+    low = least * (1 - margin) - blur
+    return (
+        low * xp.abs(low),
+        (most * (1 + margin) + blur) ** 2,
+        welch_formula(means, variances, _floors(squares, n, sizes, LEAST_VARIANCE * 100), n),
+        contrast(means) * unit,
+        largest(squares) > 0,
+    )
 
 
 def welch(samples: Sequence[Array], source: Resampler) -> Scorer:
     """Each group has its own sums and errors: F ignores one with an outlier, so they must too."""
-    xp, sizes = namespace(samples[0]), sizes_of(samples)
-    values, pivot, unit = scaled_about_pivot(pooled(samples))
-    n = array_like(values, sizes, xp.float64)[:, None]
+    sizes, (values, pivot, unit) = sizes_of(samples), scaled_about_pivot(pooled(samples))
     sums = sums_of(source, [values, values * values], every_group=True)
     rounding = 4 * adding_error(sum(sizes), source.epsilon(values))
-
-    def floors(squares: Array, relative: float) -> Array:
-        # The last term is for a group that sits at the pivot.
-        return (relative / (min(sizes) - 1) * squares / n + 1e-200) / n
-
-    def score(batch: Batch) -> Array:
-        totals, squares = map(as_float, sums.read(batch))
-        means = totals / n
-        variances = (squares - totals * means) / (n * (n - 1))
-        return welch_formula(means, variances, floors(squares, rounding * max(sizes)), n)
-
-    means, deviations, squares = (
-        each_group(summary, values, samples)[:, :, None]
-        for summary in (average, squared_deviations, lambda x: total(x * x))
+    design = array_like(values, sizes, values.dtype), sizes, rounding
+    low, high, statistic, estimate, varies = _observed_welch(
+        _group_moments(values, samples), *design, pivot, unit, resolution(*samples)
     )
-    variances, floor = deviations / (n * (n - 1)), floors(squares, rounding * max(sizes))
-    # Equal values round alike, so the data's error can't part flat groups.
-    size = xp.sqrt(squares) + xp.abs(pivot / unit)[:, :, None] * xp.sqrt(n)
-    error = capped(resolution(*samples)[:, :, None] * size / xp.sqrt(deviations))
-    error = xp.where(deviations > 0, error, 0.0)
-    # F falls as the variances rise, so their extremes bracket it; then the means add their error.
-    slack = 4 * error * variances + 2 * floor
-    least, most = (xp.sqrt(welch_formula(means, variances + x, floor, n)) for x in (slack, -slack))
-    blur = xp.sum(4 * error + rounding * xp.sqrt(squares / n / (variances + slack)), axis=1)
-    margin = xp.max(xp.where(variances > slack, slack / variances, 0.0), axis=1) / 4
-    low = least * (1 - margin) - blur
     return Scorer(
-        score=score,
+        score=lambda batch: _resampled_welch([x.mT for x in sums.read(batch)], *design)[..., 0],
         cost=sums.cost._replace(bytes=2 * sums.cost.bytes),
-        low=low * xp.abs(low),
-        high=(most * (1 + margin) + blur) ** 2,
-        statistic=welch_formula(means, variances, floors(squares, LEAST_VARIANCE * 100), n),
-        estimate=contrast(means[:, :, 0]) * unit,
-        varies=largest(xp.abs(values)) > 0,
+        low=low,
+        high=high,
+        statistic=statistic,
+        estimate=estimate,
+        varies=varies,
     )
 
 

@@ -6,9 +6,10 @@ whose coefficients are resampled sums too.
 
 import math
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 from typing import Literal, TypeAlias
 
-from reshuffle._arrays import Array, namespace, nonzero_or_one, total
+from reshuffle._arrays import Array, fused, namespace, nonzero_or_one, total
 from reshuffle._backends.base import Backend
 from reshuffle._backends.products import products_of
 from reshuffle._backends.resampler import Batch, Resampler
@@ -22,12 +23,13 @@ from reshuffle._statistics.rounding import (
     adding_error,
     capped,
 )
-from reshuffle._statistics.scorer import Scorer, quotient_range
+from reshuffle._statistics.scorer import Scorer, quotient_range, ties
 
 # "robust" and "classical" divide by a standard error, "correlation" by the residuals' length,
 # and "score" by the spread that shuffling gives. "coefficient" is in the data's units.
 Flavour: TypeAlias = Literal["robust", "classical", "correlation", "score", "coefficient"]
-Covariances: TypeAlias = dict[tuple[int, int], Array]
+# The upper triangle of a covariance matrix, in the order of `Model.pairs`.
+Covariances: TypeAlias = Sequence[Array]
 MOST_SANDWICH_VALUES = 2**27
 
 
@@ -35,11 +37,16 @@ def _rows(x: Array) -> list[Array]:
     return [x[at : at + 1, :] for at in range(x.shape[0])]
 
 
+def _by_pair(covariances: Covariances, count: int) -> dict[tuple[int, int], Array]:
+    return dict(zip(combinations_with_replacement(range(count), 2), covariances, strict=True))
+
+
+@fused
 def _wald(
     parts: Sequence[Array], covariances: Covariances, ridge: Array, noise: float
 ) -> tuple[Array, Array]:
     """a'V⁻¹a by elimination, and its least pivot. An effect with no variance makes it infinite."""
-    xp, parts, rest = namespace(parts[0]), list(parts), dict(covariances)
+    xp, parts, rest = namespace(parts[0]), list(parts), _by_pair(covariances, len(parts))
     value, least = 0.0, None
     for j, part in enumerate(parts):
         pivot = rest[j, j] + ridge
@@ -53,6 +60,48 @@ def _wald(
             for m in range(k, len(parts)):
                 rest[k, m] = rest[k, m] - factor * rest[j, m]
     return value, least
+
+
+@fused
+def _ties(
+    parts: Sequence[Array], covariances: Covariances, part_error: Array, error: Array,
+    unit_variance: float, noise: float, divisor: int,
+) -> Sequence[Array]:  # fmt: skip
+    """The range of the statistic, given the errors in the parts and in the residuals."""
+    xp, variance, count = namespace(error), covariances[0], len(parts)
+    slack = 2 * error * math.sqrt(unit_variance)
+    if count == 1:
+        spread = xp.sqrt(variance)
+        low, high = quotient_range(
+            parts[0], part_error, spread, slack + xp.sqrt(variance + 2 * noise) - spread
+        )
+        # With no variance, a part that is only noise counts as 0.
+        none = (variance <= noise) & (parts[0] * parts[0] <= noise)
+        return [xp.where(none, -1e-6, low), xp.where(none, 1e-6, high)]
+    by_pair = _by_pair(covariances, count)
+    ridge = 2 * noise + 2 * slack * xp.sqrt(sum(by_pair[j, j] for j in range(count)))
+    (least, pivot), (most, _) = (_wald(parts, covariances, x, noise) for x in (ridge, -ridge))
+    blur = part_error * count / xp.sqrt(pivot)
+    low = xp.sqrt(least) - blur
+    return [low * xp.abs(low) / divisor, (xp.sqrt(most) + blur) ** 2 / divisor]
+
+
+@fused
+def _unit_residuals(
+    r: Array, length: Array, error: Array, model_error: float, peak: float, epsilon: float
+) -> tuple[Array, ...]:
+    """Residuals scaled to length 1, their length in the data's units, and whether they are real.
+
+    Then their relative error, and that of their product with a tested direction.
+    """
+    xp = namespace(r)
+    left = xp.sqrt(total(r * r))
+    varies = left > 2 * error + 1e-12
+    error = capped((error + 8 * EPSILON) / nonzero_or_one(left)) + model_error
+    # As both factors have length 1, the sizes of a part's products add up to at most 1.
+    part_error = 4 * error * min(1.0, 4 * peak) + 4 * adding_error(r.shape[-1], epsilon)
+    unit = r * xp.where(varies, 1 / left, 0.0)
+    return unit, xp.where(varies, left * length, 0.0), varies, error, part_error
 
 
 class Linear:
@@ -109,14 +158,14 @@ class Linear:
         Flips don't change c, which is then returned beside the sums.
         """
         if self._flavour != "robust" and not self._clusters:
-            return products_of(source, [(r, _rows(self._basis))]), {}
+            return products_of(source, [(r, _rows(self._basis))]), []
         pairs = self._model.pairs if self._flavour == "robust" else []
         own = (
             [self._per_unit(r * g) for g in _rows(self._sandwich)]
             if pairs and self._model.flips
             else []
         )
-        constants = {(j, k): total(own[j] * own[k]) for j, k in pairs if own}
+        constants = [total(own[j] * own[k]) for j, k in pairs if own]
         if not self._clusters:
             squares = [] if constants else [(r * r, self._squares)]
             return products_of(source, [(r, self._partners), *squares]), constants
@@ -134,19 +183,19 @@ class Linear:
 
     def _resampled(self, sums: Sequence[Array], constants: Covariances, noise: float) -> Array:
         xp, size, pairs = self._xp, self._basis.shape[0], self._model.pairs
-        parts, covariances = sums[0][:, :size, :], {}
+        parts, covariances = sums[0][:, :size, :], []
         if self._flavour == "robust":
-            for at, pair in enumerate(pairs):
+            for at in range(len(pairs)):
                 slopes = sums[0][:, (at + 1) * size : (at + 2) * size, :]
-                constant = constants[pair] if constants else sums[1][:, at, :]
-                covariances[pair] = constant - self._backend.inner(parts, slopes)
+                constant = constants[at] if constants else sums[1][:, at, :]
+                covariances.append(constant - self._backend.inner(parts, slopes))
         else:
             # The variance is what the refit leaves: after all of it, the nuisance, or nothing.
             fitted = {"classical": size, "correlation": size - self._count}.get(self._flavour, 0)
             if self._count == 1:
                 return self._backend.over_remainder(parts, fitted, self._unit_variance, noise)
             left = (1 - xp.sum(parts[:, :fitted, :] ** 2, axis=1)) * self._unit_variance
-            covariances = {(j, k): left if j == k else 0 * left for j, k in pairs}
+            covariances = [left if j == k else 0 * left for j, k in pairs]
         tested = [parts[:, at, :] for at in range(size - self._count, size)]
         return self._statistic(tested, covariances, noise)
 
@@ -156,70 +205,41 @@ class Linear:
         residuals = r - parts @ self._tested
         if self._flavour == "robust":
             own = [self._per_unit(residuals * g) for g in _rows(self._sandwich)]
-            covariances = {(j, k): total(own[j] * own[k]) for j, k in pairs}
+            covariances = [total(own[j] * own[k]) for j, k in pairs]
         else:
             left = (
                 total(residuals * residuals) if self._flavour == "classical" else 1 + 0 * r[:, :1]
             )
-            covariances = {
-                (j, k): left * (self._unit_variance if j == k else 0.0) for j, k in pairs
-            }
+            covariances = [left * (self._unit_variance if j == k else 0.0) for j, k in pairs]
         return [parts[:, at : at + 1] for at in range(self._count)], covariances
 
     def _statistic(self, parts: Sequence[Array], covariances: Covariances, noise: float) -> Array:
         if self._count > 1:
             return _wald(parts, covariances, 0.0, noise)[0] / self._divisor
-        return self._backend.over_root(parts[0], covariances[0, 0], noise)
-
-    def _ties(
-        self,
-        parts: Sequence[Array],
-        covariances: Covariances,
-        part_error: Array,
-        slack: Array,
-        noise: float,
-    ) -> list[Array]:
-        """The range of the statistic, given the errors in the parts and in a standard error."""
-        xp, variance = self._xp, covariances[0, 0]
-        if self._count == 1:
-            error = xp.sqrt(variance)
-            low, high = quotient_range(
-                parts[0], part_error, error, slack + xp.sqrt(variance + 2 * noise) - error
-            )
-            # With no variance, a part that is only noise counts as 0.
-            none = (variance <= noise) & (parts[0] * parts[0] <= noise)
-            return [xp.where(none, -1e-6, low), xp.where(none, 1e-6, high)]
-        ridge = 2 * noise + 2 * slack * xp.sqrt(sum(covariances[j, j] for j in range(self._count)))
-        (least, pivot), (most, _) = (_wald(parts, covariances, x, noise) for x in (ridge, -ridge))
-        blur = part_error * self._count / xp.sqrt(pivot)
-        low = xp.sqrt(least) - blur
-        return [low * xp.abs(low) / self._divisor, (xp.sqrt(most) + blur) ** 2 / self._divisor]
+        return self._backend.over_root(parts[0], covariances[0], noise)
 
     def __call__(self, data: Standardised, source: Resampler) -> Scorer:
         """`data` is centred as the model's intercepts require."""
         xp, r, n = self._xp, data.z, data.z.shape[-1]
         for _ in range(2 if self._nuisance.shape[0] else 0):  # Once more, for what rounding left.
             r = r - (r @ self._nuisance.T) @ self._nuisance
-        left = xp.sqrt(total(r * r))
-        varies = left > 2 * data.error + 1e-12
-        r = r * xp.where(varies, 1 / left, 0.0)
-        length = xp.where(varies, left * data.length, 0.0)
+        epsilon, size = source.epsilon(r), self._basis.shape[0]
+        r, length, varies, error, part_error = _unit_residuals(
+            r, data.length, data.error, self._model.error, self._peak, epsilon
+        )
         sums, constants = self._sums(r, source)
         parts, covariances = self._observed(r)
-        epsilon, size = source.epsilon(r), self._basis.shape[0]
         noise = 8 * adding_error(n, epsilon) * math.sqrt(size) * self._unit_variance
-        error = capped((data.error + 8 * EPSILON) / nonzero_or_one(left)) + self._model.error
-        # As both factors have length 1, the sizes of a part's products add up to at most 1.
-        part_error = 4 * error * min(1.0, 4 * self._peak) + 4 * adding_error(n, epsilon)
         coefficients = (xp.concat(parts, axis=-1) @ self._to_coefficients.T) * length
         scale = length * self._to_coefficients[0, 0] if self._flavour == "coefficient" else None
         if scale is not None:
             statistic = coefficients
-            low, high = statistic - part_error * scale, statistic + part_error * scale
+            low, high = ties(statistic, part_error * scale)
         else:
             statistic = self._statistic(parts, covariances, LEAST_VARIANCE * self._unit_variance)
-            slack = 2 * error * math.sqrt(self._unit_variance)
-            low, high = self._ties(parts, covariances, part_error, slack, noise)
+            low, high = _ties(
+                parts, covariances, part_error, error, self._unit_variance, noise, self._divisor
+            )
 
         def score(batch: Batch) -> Array:
             each = sums.read(batch)

@@ -9,9 +9,11 @@ from reshuffle._arrays import (
     as_float,
     average,
     cut,
+    fused,
     namespace,
     row_major,
     running_total,
+    sign,
     total,
     widened,
 )
@@ -39,18 +41,19 @@ from reshuffle._statistics.signatures import positional_count
 MOST_HELD_TERMS = 2**23
 
 
-def _without_each(term: Array) -> Array:
-    """The sum of the others. Subtracting an outlier from the total would leave only noise."""
+@fused
+def _mean_without_each(term: Array) -> Array:
+    """The mean of the others. Subtracting an outlier from the total would leave only noise."""
     xp = namespace(term)
     before = running_total(term[:, :-1], from_zero=True)
     after = running_total(xp.flip(term[:, 1:], axis=-1), from_zero=True)
-    return before + xp.flip(after, axis=-1)
+    return (before + xp.flip(after, axis=-1)) / (term.shape[-1] - 1)
 
 
 def _jackknife(form: Form, strata: Segments | None = None) -> Array:
     n = form.terms[0].shape[-1]
     if strata is None:
-        return form.combine(n - 1, *(_without_each(term) / (n - 1) for term in form.terms))
+        return form.combine(n - 1, *map(_mean_without_each, form.terms))
     sizes = strata.spread(strata.lengths)
     moves = ((strata.means(term) - term) * (sizes / (sizes - 1) / n) for term in form.terms)
     return form.combine(n, *(average(term) + x for term, x in zip(form.terms, moves, strict=True)))
@@ -222,6 +225,7 @@ def from_means(terms: Callable[..., Any], combine: Callable[..., Any]) -> Means:
     return Means(partial(_users_form, terms, combine), positional_count(terms) or 1)
 
 
+@fused
 def _variance(mean: Array, square: Array) -> Array:
     """With divisor n. It is exactly 0 for a resample that repeats one value."""
     xp, variance = namespace(mean), square - mean * mean
@@ -261,11 +265,12 @@ def _ratio(x: Array, y: Array) -> Form:
     return Form([as_float(x), as_float(y)], lambda n, top, bottom: top / bottom)
 
 
+@fused
 def correlation(covariance: Array, variances: Array) -> Array:
     """From the product of the variances. It is NaN if either is 0, and never rounds past ±1."""
     xp = namespace(covariance)
     r = xp.where(variances > 0, covariance / xp.sqrt(variances), xp.nan)
-    return xp.where(xp.abs(r) > 1 - 8 * EPSILON, xp.sign(r), r)
+    return xp.where(xp.abs(r) > 1 - 8 * EPSILON, sign(r), r)
 
 
 def _pearson(x: Array, y: Array) -> Form:

@@ -2,31 +2,48 @@
 
 from collections.abc import Callable, Sequence
 
-from reshuffle._arrays import Array, as_float, namespace, pick
+from reshuffle._arrays import Array, as_float, fused, namespace, pick
 from reshuffle._backends.base import Backend, Start
 from reshuffle._backends.segments import Segments
 from reshuffle._statistics.ranks import sort_order
 from reshuffle._statistics.rounding import EPSILON, subtract
+from reshuffle._statistics.scorer import ties
+
+
+@fused
+def _about_median(x: Array, order: Array) -> tuple[Array, Array]:
+    ordered = pick(x, order)
+    middle = ordered[:, x.shape[-1] // 2 : x.shape[-1] // 2 + 1]
+    return subtract(ordered, middle), middle
 
 
 def sorted_about_median(x: Array) -> tuple[Array, Array, Array]:
     """The sorted values less a middle one, their order, and that middle value."""
     order = sort_order(x)
-    ordered = pick(x, order)
-    middle = ordered[:, x.shape[-1] // 2 : x.shape[-1] // 2 + 1]
-    return subtract(ordered, middle), order, middle
+    ordered, middle = _about_median(x, order)
+    return ordered, order, middle
+
+
+@fused
+def _neighbours(places: Array) -> Array:
+    xp = namespace(places)
+    return xp.astype(xp.concat([xp.floor(places), xp.ceil(places)], axis=-1), xp.int64)
+
+
+@fused
+def _between(ordered: Array, lower: Array, upper: Array, place: Array) -> Array:
+    """The sorted values at two positions, weighted by the fractional part of `place`."""
+    lower, upper = pick(ordered, lower), pick(ordered, upper)
+    return lower + (upper - lower) * (place - namespace(place).floor(place))
 
 
 def quantiles_of_counts(
     ordered: Array, order: Array, counts: Array, places: Array, start: Start, backend: Backend
 ) -> Array:
     """The counted rows at (k, resamples or 1) sorted places, as (k, features, resamples)."""
-    xp, below = backend.xp, backend.xp.floor(places)
-    sides = xp.astype(xp.stack([below, xp.ceil(places)], axis=1), xp.int64)
-    targets = xp.reshape(sides, (-1, places.shape[1]))
-    found = pick(ordered, backend.positions(counts, order, targets, start))
-    lower, upper = found[0::2, ...], found[1::2, ...]
-    return lower + (upper - lower) * (places - below)[:, None, :]
+    targets = backend.xp.reshape(_neighbours(places), (-1, places.shape[1]))
+    found = backend.positions(counts, order, targets, start)
+    return _between(ordered, found[0::2, ...], found[1::2, ...], places[:, None, :])
 
 
 def weighted_quantiles(
@@ -61,9 +78,12 @@ def weighted_quantiles(
     return find
 
 
-def quantile_error(ordered: Array, q: float, relative: Array, absolute: Array) -> Array:
-    """The rounding error in comparing differences of quantiles. Outliers play no part in it."""
-    xp = namespace(ordered)
-    edge = int(ordered.shape[-1] * min(q, 1 - q) / 5)
-    size = xp.maximum(xp.abs(ordered[:, edge]), xp.abs(ordered[:, -1 - edge]))[:, None]
-    return 4 * ((relative + EPSILON) * size + absolute)
+@fused
+def quantile_ties(
+    observed: Array, ordered: Array, q: float, relative: Array, absolute: Array
+) -> tuple[Array, Array]:
+    """The range that ties with a quantile, or a difference of two. Outliers play no part in it."""
+    edge, n = int(ordered.shape[-1] * min(q, 1 - q) / 5), ordered.shape[-1]
+    ends = abs(ordered[:, edge : edge + 1]), abs(ordered[:, n - 1 - edge : n - edge])
+    size = namespace(ordered).maximum(*ends)
+    return ties(observed, 4 * ((relative + EPSILON) * size + absolute))

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from reshuffle._arrays import Array, largest, namespace, total
+from reshuffle._arrays import Array, fused, largest, namespace, sign, total
 from reshuffle._backends.products import products_of
-from reshuffle._backends.resampler import Batch, Resampler
+from reshuffle._backends.resampler import Resampler
 from reshuffle._backends.segments import Segments
 from reshuffle._statistics.ranks import rank_scores
 from reshuffle._statistics.rounding import Standardised, adding_error, standardise
-from reshuffle._statistics.scorer import Scorer, quotient_range
+from reshuffle._statistics.scorer import Scorer, quotient_range, ties
 
 
 def _product_error(a: Standardised, b: Standardised, epsilon: float) -> Array:
@@ -18,28 +18,54 @@ def _product_error(a: Standardised, b: Standardised, epsilon: float) -> Array:
 
 
 def _within_one(r: Array) -> Array:
-    xp = namespace(r)
-    return xp.where(xp.abs(r) > 1, xp.sign(r), r)
+    return namespace(r).where(abs(r) > 1, sign(r), r)
+
+
+@fused
+def _observed_pearson(a: Standardised, b: Standardised, epsilon: float) -> tuple[Array, ...]:
+    r = total(a.z * b.z)
+    return *ties(r, _product_error(a, b, epsilon)), _within_one(r), (a.length > 0) & (b.length > 0)
 
 
 def pearson(samples: Sequence[Array], source: Resampler, strata: Segments | None = None) -> Scorer:
     a, b = (standardise(x, strata=strata) for x in samples)
     sums = products_of(source, [(a.z, [b.z])])
-    r, tolerance = total(a.z * b.z), _product_error(a, b, source.epsilon(a.z))
-    reported = _within_one(r)
+    low, high, r, varies = _observed_pearson(a, b, source.epsilon(a.z))
     return Scorer(
         score=lambda batch: sums.read(batch)[0][:, 0, :],
         cost=sums.cost,
-        low=r - tolerance,
-        high=r + tolerance,
-        statistic=reported,
-        estimate=reported,
-        varies=(a.length > 0) & (b.length > 0),
+        low=low,
+        high=high,
+        statistic=r,
+        estimate=r,
+        varies=varies,
     )
 
 
 def spearman(samples: Sequence[Array], source: Resampler, strata: Segments | None = None) -> Scorer:
     return pearson([rank_scores(x, strata) for x in samples], source, strata)
+
+
+@fused
+def _studentized(sums: Sequence[Array], noise: Array) -> Array:
+    """If every product is only noise, then so is their ratio."""
+    xp, (products, squares) = namespace(noise), sums
+    return xp.where(squares > noise, products / xp.sqrt(squares), 0.0)
+
+
+@fused
+def _observed_studentized(a: Standardised, b: Standardised, epsilon: float) -> tuple[Array, ...]:
+    xp, error, each = namespace(a.z), _product_error(a, b, epsilon), a.z * b.z
+    r, squares, noise = total(each), total(each * each), error * error
+    low, high = quotient_range(r, error, xp.sqrt(squares), error)
+    return (
+        xp.where(squares > noise, low, -(error**0.5)),
+        xp.where(squares > noise, high, error**0.5),
+        _studentized([r, squares], noise),
+        _within_one(r),
+        (a.length > 0) & (b.length > 0),
+        noise,
+    )
 
 
 def studentized(
@@ -48,27 +74,15 @@ def studentized(
     """Σ ab / √Σ a²b², of DiCiccio and Romano (2017)."""
     a, b = (standardise(x, strata=strata) for x in samples)
     sums = products_of(source, [(a.z, [b.z]), (a.z * a.z, [b.z * b.z])])
-    xp, error = namespace(a.z), _product_error(a, b, source.epsilon(a.z))
-    noise = error * error
-
-    def formula(products: Array, squares: Array) -> Array:
-        # If every product is only noise, then so is their ratio.
-        return xp.where(squares > noise, products / xp.sqrt(squares), 0.0)
-
-    def score(batch: Batch) -> Array:
-        return formula(*(x[:, 0, :] for x in sums.read(batch)))
-
-    each = a.z * b.z
-    r, squares = total(each), total(each * each)
-    low, high = quotient_range(r, error, xp.sqrt(squares), error)
+    low, high, statistic, r, varies, noise = _observed_studentized(a, b, source.epsilon(a.z))
     return Scorer(
-        score=score,
+        score=lambda batch: _studentized([x[:, 0, :] for x in sums.read(batch)], noise),
         cost=sums.cost,
-        low=xp.where(squares > noise, low, -(error**0.5)),
-        high=xp.where(squares > noise, high, error**0.5),
-        statistic=formula(r, squares),
-        estimate=_within_one(r),
-        varies=(a.length > 0) & (b.length > 0),
+        low=low,
+        high=high,
+        statistic=statistic,
+        estimate=r,
+        varies=varies,
     )
 
 

@@ -9,6 +9,7 @@ from numbers import Real
 from reshuffle._arrays import (
     Array,
     as_float,
+    fused,
     namespace,
     pick,
     quantile_of_sorted,
@@ -19,6 +20,7 @@ from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.selection import as_scalar
 from reshuffle._statistics.estimator import Estimator, Named, Scheme, Studentized
 from reshuffle._statistics.order import sorted_about_median, weighted_quantiles
+from reshuffle._statistics.ranks import sort_order
 
 
 def _finder(
@@ -30,6 +32,22 @@ def _finder(
 
 def _first_level(find: Callable[[Batch], Array], batch: Batch) -> Array:
     return find(batch)[0, ...]
+
+
+@fused
+def _at_neighbours(ordered: Array, positions: Sequence[Array], fraction: float) -> Array:
+    lower, upper = (pick(ordered, x) for x in positions)
+    return lower + (upper - lower) * fraction
+
+
+@fused
+def _without_each(ordered: Array, position: Array, q: float) -> Array:
+    xp, (below, above, fraction) = namespace(ordered), straddle(ordered.shape[-1] - 1, q)
+    lower, upper = (
+        xp.where(position > j, ordered[:, j : j + 1], ordered[:, j + 1 : j + 2])
+        for j in (below, above)
+    )
+    return lower + (upper - lower) * fraction
 
 
 def _cost(order: Array, scheme: Scheme) -> Cost:
@@ -64,24 +82,14 @@ class Quantile(Named):
             estimate=quantile_of_sorted(ordered, self.q),
             replicate=replicate,
             cost=Cost(64, 60) if skips else _cost(order, scheme),
-            leave_one_out=lambda: self._leave_one_out(ordered, order),
+            leave_one_out=lambda: _without_each(ordered, sort_order(order), self.q),
             studentize=lambda: self._studentize(ordered, order, scheme),
         )
 
     def _without_rows(self, ordered: Array, source: Resampler, batch: Batch) -> Array:
         below, _, fraction = straddle(ordered.shape[-1], self.q)
-        pair = pick(ordered, source.neighbouring_order_statistics(batch, below))
-        return pair[:1, :] + (pair[1:, :] - pair[:1, :]) * fraction
-
-    def _leave_one_out(self, ordered: Array, order: Array) -> Array:
-        xp = namespace(ordered)
-        position = xp.argsort(order, axis=-1)
-        below, above, fraction = straddle(order.shape[-1] - 1, self.q)
-        lower, upper = (
-            xp.where(position > j, ordered[:, j : j + 1], ordered[:, j + 1 : j + 2])
-            for j in (below, above)
-        )
-        return lower + (upper - lower) * fraction
+        pair = source.neighbouring_order_statistics(batch, below)
+        return _at_neighbours(ordered, (pair[:1, :], pair[1:, :]), fraction)
 
     def _studentize(self, ordered: Array, order: Array, scheme: Scheme) -> Studentized:
         """The spread of the quantile's level, times the slope of the quantiles near it."""

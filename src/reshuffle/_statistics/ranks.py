@@ -1,6 +1,6 @@
 """Ranks, with ties."""
 
-from reshuffle._arrays import Array, as_float, namespace, pick, runs
+from reshuffle._arrays import Array, as_float, fused, namespace, pick, runs
 from reshuffle._backends.segments import Segments
 
 
@@ -24,19 +24,27 @@ def _changes_beyond(ordered: Array, errors: Array) -> Array:
     return clearly | (chained[:, 1:] & changes(ordered))
 
 
-def tie_runs(x: Array, order: Array, errors: Array | None = None) -> tuple[Array, Array]:
-    """For each value, the first and last sorted positions of those that tie with it."""
+@fused
+def _tie_runs(x: Array, order: Array, position: Array, errors: Array | None) -> tuple[Array, Array]:
     ordered = pick(x, order)
     starts = changes(ordered) if errors is None else _changes_beyond(ordered, pick(errors, order))
     first, last = runs(starts)
-    position = namespace(x).argsort(order, axis=-1)
     return pick(first, position), pick(last, position)
+
+
+def tie_runs(x: Array, order: Array, errors: Array | None = None) -> tuple[Array, Array]:
+    """For each value, the first and last sorted positions of those that tie with it."""
+    return _tie_runs(x, order, namespace(x).argsort(order, axis=-1), errors)
+
+
+@fused
+def _middles(first: Array, last: Array) -> Array:
+    return as_float(first + last) / 2 + 1
 
 
 def midranks(x: Array, errors: Array | None = None) -> Array:
     """Ranks from 1. Ties share their average rank."""
-    first, last = tie_runs(x, sort_order(x), errors)
-    return as_float(first + last) / 2 + 1
+    return _middles(*tie_runs(x, sort_order(x), errors))
 
 
 def order_within(x: Array, strata: Segments) -> Array:

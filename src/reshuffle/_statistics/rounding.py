@@ -10,7 +10,9 @@ from reshuffle._arrays import (
     as_float,
     average,
     count,
+    fused,
     largest,
+    maybe_any,
     namespace,
     nonzero_or_one,
     norm,
@@ -26,18 +28,47 @@ EPSILON = 2.0**-52
 LEAST_VARIANCE = 1e-24
 
 
-def _fills_its_dtype(x: Array, epsilon: float) -> Array:
+def _fills_its_dtype(x: Array) -> Array | None:
     """Whether a feature has values as close as the dtype allows, so no coarser grid to tie on."""
-    xp, values = namespace(x), as_float(x)
+    xp = namespace(x)
+    if x.dtype == xp.float64 or not xp.isdtype(x.dtype, "real floating"):
+        return None
+    values, epsilon = as_float(x), float(xp.finfo(x.dtype).eps)
+    coarse = _is_coarse(values, epsilon)
+    return _has_neighbours(xp.sort(values, axis=-1), coarse, epsilon) if xp.any(coarse) else None
+
+
+@fused
+def _is_coarse(values: Array, epsilon: float) -> Array:
+    """Elsewhere the error is too slight to be worth a sort."""
     most, least = largest(values), -largest(-values)
-    # Elsewhere the error is too slight to be worth a sort.
-    coarse = epsilon * xp.maximum(most, -least) > 1e-5 * (most - least)
-    if not xp.any(coarse):
-        return coarse
-    ordered = xp.sort(values, axis=-1)
+    return epsilon * namespace(values).maximum(most, -least) > 1e-5 * (most - least)
+
+
+@fused
+def _has_neighbours(ordered: Array, coarse: Array, epsilon: float) -> Array:
     gaps = ordered[:, 1:] - ordered[:, :-1]
-    close = (gaps > 0) & (gaps <= 1.5 * epsilon * xp.abs(ordered[:, 1:]))
-    return coarse & xp.any(close, axis=-1, keepdims=True)
+    close = (gaps > 0) & (gaps <= 1.5 * epsilon * abs(ordered[:, 1:]))
+    return coarse & namespace(close).any(close, axis=-1, keepdims=True)
+
+
+@fused
+def _storage_error(samples: Sequence[Array], filled: Sequence[Array | None]) -> Array:
+    xp = namespace(samples[0])
+
+    def of_one(x: Array, full: Array | None) -> Array:
+        none = xp.zeros_like(x[:, :1], dtype=xp.float64)
+        if not xp.isdtype(x.dtype, "real floating"):
+            return none
+        epsilon = float(xp.finfo(x.dtype).eps)
+        error = none + (epsilon + EPSILON) / 2
+        error = error if full is None else xp.where(full, none, error)
+        if not maybe_any(xp.round(x[:, :1]) == x[:, :1]):
+            return error
+        exact = (xp.round(x) == x) & (xp.abs(x) <= 2 / epsilon)
+        return xp.where(xp.all(exact, axis=-1, keepdims=True), none, error)
+
+    return reduce(xp.maximum, map(of_one, samples, filled))
 
 
 def resolution(*samples: Array) -> Array:
@@ -45,29 +76,16 @@ def resolution(*samples: Array) -> Array:
 
     Whole numbers that the dtype holds have none, and nor has data that uses all its precision.
     """
-    xp = namespace(samples[0])
-
-    def of_one(x: Array) -> Array:
-        none = xp.zeros_like(x[:, :1], dtype=xp.float64)
-        if not xp.isdtype(x.dtype, "real floating"):
-            return none
-        epsilon = float(xp.finfo(x.dtype).eps)
-        error = none + (epsilon + EPSILON) / 2
-        if epsilon > EPSILON:
-            error = xp.where(_fills_its_dtype(x, epsilon), none, error)
-        if not xp.any(xp.round(x[:, :1]) == x[:, :1]):
-            return error
-        exact = (xp.round(x) == x) & (xp.abs(x) <= 2 / epsilon)
-        return xp.where(xp.all(exact, axis=-1, keepdims=True), none, error)
-
-    return reduce(xp.maximum, map(of_one, samples))
+    return _storage_error(samples, [_fills_its_dtype(x) for x in samples])
 
 
+@fused
 def capped(error: Array) -> Array:
     """A relative error past this would call distinct resamples ties more often than true ones."""
     return namespace(error).where(error < 0.02, error, 0.02)
 
 
+@fused
 def subtract(x: Array, y: Array) -> Array:
     """x − y in float64, without first rounding 64-bit integers such as timestamps."""
     xp = namespace(x)
@@ -84,24 +102,30 @@ class Differences(NamedTuple):
     relative: Array
     absolute: Array
 
+    @fused
     def errors(self) -> Array:
         return self.relative * abs(self.values) + self.absolute
 
+    @fused
     def measured(self) -> tuple[Array, Array, Array]:
         """The values, their length, and its relative error. Values that are all error are 0."""
         xp, length = namespace(self.values), norm(self.values)
         repeats = self.values.shape[-1] / self.absolute.shape[-1]
         error = self.relative + norm(self.absolute) * math.sqrt(repeats) / nonzero_or_one(length)
-        if not xp.any(noise := error >= 1):
+        if not maybe_any(noise := error >= 1):
             return self.values, length, capped(error)
         return xp.where(noise, 0.0, self.values), xp.where(noise, 0.0, length), capped(error)
 
 
-def differences(x: Array, y: Array | None) -> Differences:
-    relative = resolution(x)
+@fused
+def _differences(x: Array, y: Array | None, relative: Array, of_y: Array) -> Differences:
     if y is None:
         return Differences(as_float(x), relative, 0 * relative)
-    return Differences(subtract(x, y), relative, (relative + resolution(y)) * abs(as_float(y)))
+    return Differences(subtract(x, y), relative, (relative + of_y) * abs(as_float(y)))
+
+
+def differences(x: Array, y: Array | None) -> Differences:
+    return _differences(x, y, resolution(x), None if y is None else resolution(y))
 
 
 def adding_error(n: int, epsilon: float) -> float:
@@ -129,21 +153,34 @@ class Standardised(NamedTuple):
     shifted: Array
 
 
-def standardise(*samples: Array, strata: Segments | None = None) -> Standardised:
-    """With `strata`, each is shifted and centred by itself."""
-    values = pooled(samples) if len(samples) > 1 else samples[0]
-    first = strata.firsts(values) if strata else values[:, :1]
-    shifted = subtract(values, first)
-    centre = strata.means(shifted) if strata else average(shifted)
-    centred = shifted - centre
+@fused
+def _scaled(shifted: Array, first: Array, centre: Array, relative: Array) -> Standardised:
+    centred, means = shifted - centre, as_float(first) + centre
     length = norm(centred)
     divisor = nonzero_or_one(length)
-    means = as_float(first) + centre
-    offset = norm(means) if strata else abs(means) * math.sqrt(values.shape[-1])
-    error = capped(resolution(*samples) * (length + offset) / divisor)
+    offset = norm(means) if means.shape[-1] > 1 else abs(means) * math.sqrt(shifted.shape[-1])
+    error = capped(relative * (length + offset) / divisor)
     return Standardised(centred / divisor, length, error, shifted)
 
 
+@fused
+def _standardised(samples: Sequence[Array], relative: Array) -> Standardised:
+    values = pooled(samples) if len(samples) > 1 else samples[0]
+    shifted = subtract(values, values[:, :1])
+    return _scaled(shifted, values[:, :1], average(shifted), relative)
+
+
+def standardise(*samples: Array, strata: Segments | None = None) -> Standardised:
+    """With `strata`, each is shifted and centred by itself."""
+    if strata is None:
+        return _standardised(samples, resolution(*samples))
+    values = pooled(samples) if len(samples) > 1 else samples[0]
+    first = strata.firsts(values)
+    shifted = subtract(values, first)
+    return _scaled(shifted, first, strata.means(shifted), resolution(*samples))
+
+
+@fused
 def squared_deviations(x: Array) -> Array:
     shifted = x - x[:, :1]  # So that a constant gets exactly 0.
     shifted -= average(shifted)
@@ -151,19 +188,54 @@ def squared_deviations(x: Array) -> Array:
     return total(shifted)
 
 
+def _pivot_order(x: Array) -> tuple[Array, Array]:
+    few = x[:, :: x.shape[-1] // 9 + 1]
+    return few, sort_order(few)
+
+
+@fused
+def _about_middle(x: Array, few: Array, order: Array) -> tuple[Array, Array]:
+    middle = few.shape[-1] // 2
+    pivot = pick(few, order[:, middle : middle + 1])
+    return subtract(x, pivot), pivot
+
+
+@fused
+def _scaled_about_middle(x: Array, few: Array, order: Array) -> tuple[Array, Array, Array]:
+    xp, (values, pivot) = namespace(x), _about_middle(x, few, order)
+    unit = 2.0 ** xp.floor(xp.log2(nonzero_or_one(largest(xp.abs(values)))))
+    return values / unit, as_float(pivot), unit
+
+
 def about_pivot(x: Array) -> tuple[Array, Array]:
     """The values less a typical one, and that one. Unlike the mean, no outlier drags it off."""
-    few = x[:, :: x.shape[-1] // 9 + 1]
-    middle = few.shape[-1] // 2
-    pivot = pick(few, sort_order(few)[:, middle : middle + 1])
-    return subtract(x, pivot), pivot
+    return _about_middle(x, *_pivot_order(x))
 
 
 def scaled_about_pivot(x: Array) -> tuple[Array, Array, Array]:
     """As `about_pivot`, in a unit that keeps squares in range. A power of two rounds nothing."""
-    xp, (values, pivot) = namespace(x), about_pivot(x)
-    unit = 2.0 ** xp.floor(xp.log2(nonzero_or_one(largest(xp.abs(values)))))
-    return values / unit, as_float(pivot), unit
+    return _scaled_about_middle(x, *_pivot_order(x))
+
+
+@fused
+def _finite_first(values: Array) -> Array:
+    xp = namespace(values)
+    return xp.where(xp.isfinite(values), values, xp.inf)
+
+
+@fused
+def _distances_from_median(ordered: Array) -> tuple[Array, Array]:
+    xp = namespace(ordered)
+    finite = xp.isfinite(ordered)
+    centre = pick(ordered, count(finite) // 2)
+    return centre, xp.where(finite, xp.abs(ordered - centre), 0.0)
+
+
+@fused
+def _median_beyond(ordered: Array, noise: Array | float) -> Array:
+    apart = count(ordered > noise)
+    apart = namespace(apart).where(apart > 0, apart, count(ordered > 0))
+    return pick(ordered, ordered.shape[-1] - 1 - apart // 2)
 
 
 def typical_deviation(values: Array, noise: Array | float = 0.0) -> tuple[Array, Array]:
@@ -172,12 +244,20 @@ def typical_deviation(values: Array, noise: Array | float = 0.0) -> tuple[Array,
     Distances within `noise` are ties too, unless there are no others.
     """
     xp = namespace(values)
-    finite = xp.isfinite(values)
-    centre = pick(xp.sort(xp.where(finite, values, xp.inf), axis=-1), count(finite) // 2)
-    distances = xp.sort(xp.where(finite, xp.abs(values - centre), 0.0), axis=-1)
-    apart = count(distances > noise)
-    apart = xp.where(apart > 0, apart, count(distances > 0))
-    return centre, pick(distances, values.shape[-1] - 1 - apart // 2)
+    centre, distances = _distances_from_median(xp.sort(_finite_first(values), axis=-1))
+    return centre, _median_beyond(xp.sort(distances, axis=-1), noise)
+
+
+@fused
+def _noise_of_mean(
+    centre: Array, spread: Array, relative: Array, adding: float, *, centres: bool
+) -> Array:
+    xp = namespace(centre)
+    offset = 1 + xp.where(spread > 0, xp.abs(centre) / nonzero_or_one(spread), 0.0)
+    noise = 4 * relative * offset + adding * (1 if centres else offset)
+    # The bounds hold whether or not the statistic is as sensitive as a mean.
+    noise = noise + 512 * EPSILON
+    return xp.where(noise < 0.05, noise, 0.05)
 
 
 def relative_noise(samples: Sequence[Array], epsilon: float, *, centres: bool = False) -> Array:
@@ -186,19 +266,16 @@ def relative_noise(samples: Sequence[Array], epsilon: float, *, centres: bool = 
     It is what a mean would suffer, computed with precision `epsilon`. If the statistic
     `centres` the data first, an offset costs its arithmetic nothing.
     """
-    xp = namespace(samples[0])
 
     def of_one(x: Array) -> Array:
         n = x.shape[-1]
-        centre, spread = typical_deviation(as_float(x[:, :: n // 64 + 1]))
-        offset = 1 + xp.where(spread > 0, xp.abs(centre) / nonzero_or_one(spread), 0.0)
-        return 4 * resolution(x) * offset + 2 * epsilon * math.sqrt(n) * (1 if centres else offset)
+        typical = typical_deviation(as_float(x[:, :: n // 64 + 1]))
+        return _noise_of_mean(*typical, resolution(x), 2 * epsilon * math.sqrt(n), centres=centres)
 
-    # The bounds hold whether or not the statistic is as sensitive as a mean.
-    noise = reduce(xp.maximum, map(of_one, samples)) + 512 * EPSILON
-    return xp.where(noise < 0.05, noise, 0.05)
+    return reduce(namespace(samples[0]).maximum, map(of_one, samples))
 
 
+@fused
 def cancellation_noise(values: Array, size: Array, epsilon: float) -> Array:
     """The largest of some values if they are all that rounding left of 0, and otherwise 0.
 

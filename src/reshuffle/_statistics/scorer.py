@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from reshuffle._arrays import Array, namespace
+from reshuffle._arrays import Array, fused, namespace, total
 from reshuffle._backends.base import Backend, Cost
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.sums import sums_of
+from reshuffle._statistics.rounding import sum_error
 
 
 def unchanged(scores: Array) -> Array:
@@ -45,37 +46,61 @@ class Scorer(Observed):
 TestStatistic: TypeAlias = Callable[[Sequence[Array], Resampler], Scorer]
 
 
+@fused
+def ties(observed: Array, tolerance: Array) -> tuple[Array, Array]:
+    return observed - tolerance, observed + tolerance
+
+
+@fused
+def _sum_ties(
+    terms: Array, length: Array, error: Array, epsilon: float, count: int, move: int
+) -> tuple[Array, Array, Array]:
+    tolerance = move * length * sum_error(error, terms.shape[-1], epsilon)
+    return *ties(total(terms[:, :count]), tolerance), length > 0
+
+
 def sum_scorer(
-    terms: Array, source: Resampler, observed: Array, tolerance: Array, **results: Any
+    terms: Array, length: Array, error: Array, source: Resampler, n1: int | None, **results: Any
 ) -> Scorer:
-    """Scores are the signed sums of the terms, or the first group's."""
-    sums = sums_of(source, [terms])
+    """Scores are the sums of the first group's `n1` terms or, without it, signed sums of all.
+
+    The terms have this length and relative error, and are centred if they are relabelled.
+    """
+    sums, epsilon = sums_of(source, [terms]), source.epsilon(terms)
+    # A flip moves the sum by twice the term.
+    count, move = (terms.shape[-1], 2) if n1 is None else (n1, 1)
+    low, high, varies = _sum_ties(terms, length, error, epsilon, count, move)
     return Scorer(
         score=lambda batch: sums.read(batch)[0][:, 0, :],
         cost=sums.cost,
-        low=observed - tolerance,
-        high=observed + tolerance,
+        low=low,
+        high=high,
+        varies=varies,
         **results,
     )
 
 
+@fused
 def ratio(numerator: Array, denominator: Array) -> Array:
     """A quotient in which 0 / 0 is 0: no effect and no variance is no evidence."""
     return namespace(numerator).where(numerator == 0, 0.0, numerator / denominator)
 
 
+@fused
 def odds(share: Array, noise: float) -> Array:
     """share / (1 − share), which is infinite once the rest is only noise."""
     rest = 1 - share
     return share / namespace(share).where(rest > noise, rest, 0.0)
 
 
+@fused
 def t_from_correlation(
     r: Array, degrees_of_freedom: float, noise: float, backend: Backend
 ) -> Array:
     return backend.over_root(r * math.sqrt(degrees_of_freedom), 1 - r * r, noise)
 
 
+@fused
 def quotient_range(top: Array, top_error: Array, bottom: Array, bottom_error: Array) -> list[Array]:
     """The least and most that top / bottom can be. The bottom is not negative."""
     xp = namespace(top)

@@ -7,24 +7,25 @@ from reshuffle._arrays import (
     Array,
     as_float,
     average,
+    fused,
     largest,
     namespace,
     nonzero_or_one,
     norm,
     pick,
     quantile_of_sorted,
+    sign,
     total,
 )
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.segments import Segments
-from reshuffle._statistics.order import quantile_error, weighted_quantiles
+from reshuffle._statistics.order import quantile_ties, weighted_quantiles
 from reshuffle._statistics.ranks import midranks, sort_order
 from reshuffle._statistics.rounding import (
     Differences,
     adding_error,
     differences,
     squared_deviations,
-    sum_error,
 )
 from reshuffle._statistics.scorer import (
     Scorer,
@@ -35,57 +36,66 @@ from reshuffle._statistics.scorer import (
 )
 
 
-def _signed_sum(
-    terms: Array, length: Array, error: Array, source: Resampler, **results: Array
-) -> Scorer:
-    """Scores are the signed sums of terms with this length and relative error."""
-    # A flip moves the sum by twice the term.
-    tolerance = 2 * length * sum_error(error, terms.shape[-1], source.epsilon(terms))
-    return sum_scorer(terms, source, total(terms), tolerance, varies=length > 0, **results)
-
-
 def mean(samples: Sequence[Array], source: Resampler) -> Scorer:
     d, length, error = differences(*samples).measured()
     n, estimate = d.shape[-1], average(d)
-    scorer = _signed_sum(d, length, error, source, statistic=estimate, estimate=estimate)
-    scorer.link = lambda score: score / n
-    return scorer
+    return sum_scorer(
+        d, length, error, source, None,
+        statistic=estimate, estimate=estimate, link=lambda score: score / n,
+    )  # fmt: skip
+
+
+@fused
+def _observed_t(differences: Differences) -> tuple[Array, ...]:
+    d, length, error = differences.measured()
+    n, z = d.shape[-1], d / nonzero_or_one(length)
+    statistic = ratio(average(z), namespace(d).sqrt(squared_deviations(z) / (n * (n - 1))))
+    return z, sign(length), error, statistic, average(d)
 
 
 def t(samples: Sequence[Array], source: Resampler) -> Scorer:
     """Flips keep the sum of squares, so t rises with the sum alone."""
-    xp, (d, length, error) = namespace(samples[0]), differences(*samples).measured()
-    n, z = d.shape[-1], d / nonzero_or_one(length)
-    centre, squares = average(z), squared_deviations(z)
-    statistic = ratio(centre, xp.sqrt(squares / (n * (n - 1))))
-    scorer = _signed_sum(
-        z, xp.sign(length), error, source, statistic=statistic, estimate=average(d)
-    )
-    noise = 2 * adding_error(n, source.epsilon(z))
-    scorer.link = lambda score: t_from_correlation(
-        score / math.sqrt(n), n - 1, noise, source.backend
-    )
-    return scorer
+    z, length, error, statistic, estimate = _observed_t(differences(*samples))
+    n, noise = z.shape[-1], 2 * adding_error(z.shape[-1], source.epsilon(z))
+    return sum_scorer(
+        z, length, error, source, None, statistic=statistic, estimate=estimate,
+        link=lambda score: t_from_correlation(score / math.sqrt(n), n - 1, noise, source.backend),
+    )  # fmt: skip
+
+
+@fused
+def _sizes(d: Differences) -> tuple[Array, Array]:
+    """Each size and its error. Both are 0 where the size is only error."""
+    xp, errors, sizes = namespace(d.values), d.errors(), abs(d.values)
+    return xp.where(sizes <= errors, 0.0, sizes), xp.where(sizes <= errors, 0.0, errors)
+
+
+@fused
+def _with_signs(ranks: Array, sizes: Array, values: Array) -> Array:
+    zero = sizes == 0
+    return namespace(ranks).where(zero, 0.0, ranks - total(as_float(zero))) * sign(values)
 
 
 def signed_ranks(d: Differences) -> Array:
     """Zeros take no rank."""
-    xp, errors, sizes = namespace(d.values), d.errors(), abs(d.values)
-    zero = sizes <= errors
-    ranks = midranks(xp.where(zero, 0.0, sizes), xp.where(zero, 0.0, errors))
-    return xp.where(zero, 0.0, ranks - total(as_float(zero))) * xp.sign(d.values)
+    sizes, errors = _sizes(d)
+    return _with_signs(midranks(sizes, errors), sizes, d.values)
+
+
+@fused
+def _observed_rank(ranks: Array) -> tuple[Array, ...]:
+    terms = ranks / 2
+    centre = total(abs(terms))
+    return terms, norm(terms), centre, centre + total(terms)
 
 
 def rank(samples: Sequence[Array], source: Resampler) -> Scorer:
     """Wilcoxon's W⁺."""
     xp, d = namespace(samples[0]), differences(*samples)
-    terms = signed_ranks(d) / 2
-    centre = total(xp.abs(terms))
-    return _signed_sum(
-        terms, norm(terms), 0.0, source,
-        statistic=centre + total(terms),
+    terms, length, centre, statistic = _observed_rank(signed_ranks(d))
+    return sum_scorer(
+        terms, length, 0.0, source, None, statistic=statistic, null_value=centre,
         estimate=quantile_of_sorted(xp.sort(d.values, axis=-1), 0.5),
-        null_value=centre,
     )  # fmt: skip
 
 
@@ -105,12 +115,12 @@ def quantile(
         return find(batch.once("picked", lambda: xp.concat([kept, 1 - kept], axis=-1)), n)[0, ...]
 
     observed = quantile_of_sorted(xp.sort(d.values, axis=-1), q)
-    tolerance = quantile_error(ordered, q, d.relative, largest(d.absolute))
+    low, high = quantile_ties(observed, ordered, q, d.relative, largest(d.absolute))
     return Scorer(
         score=score,
         cost=source.backend.walk_cost(*candidates.shape),
-        low=observed - tolerance,
-        high=observed + tolerance,
+        low=low,
+        high=high,
         statistic=observed,
         estimate=observed,
         varies=ordered[:, -1:] > 0,

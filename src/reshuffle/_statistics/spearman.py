@@ -1,14 +1,8 @@
 """Spearman's correlation, for the bootstrap and the jackknife, with no sort per resample."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from reshuffle._arrays import (
-    Array,
-    as_float,
-    dot,
-    total,
-    widened,
-)
+from reshuffle._arrays import Array, as_float, dot, fused, namespace, ranges_of, total, widened
 from reshuffle._backends.base import Backend, Cost
 from reshuffle._backends.resampler import Batch
 from reshuffle._statistics.estimator import Estimator, Named, Scheme
@@ -16,87 +10,102 @@ from reshuffle._statistics.means import correlation
 from reshuffle._statistics.ranks import midranks, sort_order, tie_runs
 
 
-class _Column:
-    """One feature of one sample, sorted. Ranks here are doubled and centred, so whole."""
+class _Sorted:
+    """One sample's features, sorted. Ranks here are doubled and centred, so whole."""
 
     def __init__(self, x: Array, backend: Backend) -> None:
         order = sort_order(x)
-        first, last = tie_runs(x, order)
-        self.backend, self.first, self.end = backend, first[0, :], last[0, :] + 1
-        self._order, self._first, self._end = map(backend.as_indices, (order, first, last + 1))
+        self.first, last = tie_runs(x, order)
+        self.backend, self.end = backend, last + 1
+        self._indices = [backend.as_indices(at) for at in (order, self.first, self.end)]
 
-    def signed_total(self, weights: Array) -> Array:
+    def signed_totals(self, weights: Array) -> Array:
         """For each row, the weight of the rows below it less that of the rows above."""
-        reached = self.backend.running_totals(weights, self._order)
-        signed = self.backend.take(reached, self._first)[:, 0, :]
-        signed += self.backend.take(reached, self._end)[:, 0, :]
-        signed -= reached[:, -1:]
-        return signed
+        return self.backend.signed_totals(weights, *self._indices)
+
+    def of_each(self, weights: Array) -> Array:
+        """The same, from and to (features, n) arrays."""
+        return self.signed_totals(weights[:, None, :])[:, 0, :]
 
 
-def _concordance(x: _Column, y: _Column) -> Array:
+@fused
+def _keys(x_rank: Array, y_rank: Array, y_end: Array, starts: Array, bit: int) -> list[Array]:
+    """Each row's key, and the four that cut the neighbouring block at its y."""
+    n, block = x_rank.shape[-1], x_rank >> bit
+    other = starts + (block + 1 - 2 * (block & 1)) * n
+    cuts = [other, other + y_rank, other + y_end, other + n]
+    return [starts + block * n + y_rank, namespace(block).concat(cuts, axis=-1)]
+
+
+@fused
+def _plus_pairs(score: Array, cuts: Array, x_rank: Array, bit: int) -> Array:
+    start, first, end, stop = (cuts[:, own] for own in ranges_of([score.shape[-1]] * 4))
+    return score + ((first - start) - (stop - end)) * (2 * ((x_rank >> bit) & 1) - 1)
+
+
+def _concordance(x: _Sorted, y: _Sorted) -> Array:
     """Σ_j sign(x_i − x_j) · sign(y_i − y_j) for each i, in O(n log² n).
 
     Each pair is counted at the highest bit in which its x ranks differ.
     """
-    xp, n = x.backend.xp, x.first.shape[0]
-    score = xp.zeros_like(x.first)
+    xp, (features, n) = x.backend.xp, x.first.shape
+    # Each feature's keys lie above the last one's, so that one search serves them all.
+    score, starts = xp.zeros_like(x.first), x.backend.arange(0, features)[:, None] * (n * (n + 2))
     for bit in range(n.bit_length()):
-        block = x.first >> bit
-        keys, other = xp.sort(block * n + y.first), (block ^ 1) * n
-        below = xp.searchsorted(keys, other + y.first) - xp.searchsorted(keys, other)
-        above = xp.searchsorted(keys, other + n) - xp.searchsorted(keys, other + y.end)
-        score = score + (below - above) * (2 * (block & 1) - 1)
-    return as_float(score)[None, :]
+        keys, cuts = _keys(x.first, y.first, y.end, starts, bit)
+        found = xp.searchsorted(xp.reshape(xp.sort(keys, axis=-1), (-1,)), cuts)
+        score = _plus_pairs(score, found, x.first, bit)
+    return as_float(score)
 
 
-def _of_counts(counts: Array, x: _Column, y: _Column) -> Array:
-    a, b = x.signed_total(counts), y.signed_total(counts)
+@fused
+def _of_ranks(a: Array, b: Array, counts: Array) -> Array:
     weights = as_float(counts)
     weighted = weights * a
-    return correlation(dot(weighted, b), dot(weighted, a) * dot(weights * b, b)).T
+    return correlation(dot(weighted, b), dot(weighted, a) * dot(weights * b, b))
 
 
-def _leave_one_out(x: _Column, y: _Column) -> Array:
+@fused
+def _product_without_each(a: Array, b: Array, moves: Sequence[Array], agreement: Array) -> Array:
+    return total(a * b) - a * b + (moves[0] + moves[1]) + agreement
+
+
+def _leave_one_out(x: _Sorted, y: _Sorted) -> Array:
     """Without row i, each other row's rank a_j becomes a_j − sign(x_j − x_i)."""
-    ones = x.backend.ones((1, x.first.shape[0]), x.backend.xp.float64)
-    a, b = x.signed_total(ones), y.signed_total(ones)
+    n = x.first.shape[-1]
+    a, b = (as_float(u.first + u.end - n) for u in (x, y))
 
-    def products(u: _Column, v: _Column, of_u: Array, of_v: Array, agreement: Array) -> Array:
-        moved = u.signed_total(of_v) + v.signed_total(of_u)
-        return total(of_u * of_v) - of_u * of_v + moved + agreement
+    def squares(u: _Sorted, ranks: Array) -> Array:
+        untied = as_float(n - (u.end - u.first))
+        return _product_without_each(ranks, ranks, [u.of_each(ranks)] * 2, untied)
 
-    def squares(u: _Column, ranks: Array) -> Array:
-        return products(u, u, ranks, ranks, total(ones) - as_float(u.end - u.first))
+    products = _product_without_each(a, b, [x.of_each(b), y.of_each(a)], _concordance(x, y))
+    return correlation(products, squares(x, a) * squares(y, b))
 
-    return correlation(products(x, y, a, b, _concordance(x, y)), squares(x, a) * squares(y, b))
+
+@fused
+def _of_midranks(x: Array, y: Array) -> Array:
+    a, b = (ranks - (ranks.shape[-1] + 1) / 2 for ranks in (x, y))
+    return correlation(total(a * b), total(a * a) * total(b * b))
 
 
 class Spearman(Named):
     columns = 2
 
     def formula(self, *columns: Array) -> Array:
-        a, b = (midranks(x) - (x.shape[-1] + 1) / 2 for x in columns)
-        return correlation(total(a * b), total(a * a) * total(b * b))
+        return _of_midranks(*map(midranks, columns))
 
     def prepare(self, columns: Sequence[Array], scheme: Scheme) -> Estimator:
-        backend, xp = scheme.source.backend, scheme.source.backend.xp
         features, n = max(x.shape[0] for x in columns), columns[0].shape[-1]
-        pairs = [
-            [_Column(widened(x, features)[at : at + 1, :], backend) for x in columns]
-            for at in range(features)
-        ]
-
-        def each(function: Callable[[_Column, _Column], Array]) -> Array:
-            return xp.concat([function(x, y) for x, y in pairs])
+        x, y = (_Sorted(widened(x, features), scheme.source.backend) for x in columns)
 
         def replicate(batch: Batch) -> Array:
-            counts = scheme.row_counts(batch)
-            return each(lambda x, y: _of_counts(counts, x, y))
+            counts = scheme.row_counts(batch)[None, ...]
+            return _of_ranks(x.signed_totals(counts), y.signed_totals(counts), counts)[..., 0]
 
         return Estimator(
             estimate=self.formula(*columns),
             replicate=replicate,
-            cost=Cost(56.0 * n + 16 * features, 4.0 * n * features),
-            leave_one_out=lambda: each(_leave_one_out),
+            cost=Cost((16.0 + 32 * features) * n, 4.0 * n * features),
+            leave_one_out=lambda: _leave_one_out(x, y),
         )

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from reshuffle._arrays import (
     Array,
     as_float,
+    fused,
     namespace,
     pick,
     pooled,
+    sign,
     total,
 )
+from reshuffle._backends.base import Backend
 from reshuffle._backends.resampler import Batch, Resampler
 from reshuffle._backends.sums import sums_of
 from reshuffle._statistics.groups import (
@@ -20,9 +23,10 @@ from reshuffle._statistics.groups import (
     quantile_contrast,
     sizes_of,
 )
-from reshuffle._statistics.order import quantile_error, sorted_about_median, weighted_quantiles
+from reshuffle._statistics.order import quantile_ties, sorted_about_median, weighted_quantiles
 from reshuffle._statistics.ranks import changes, midranks, sort_order
 from reshuffle._statistics.rounding import (
+    Standardised,
     adding_error,
     resolution,
     squared_deviations,
@@ -39,68 +43,81 @@ from reshuffle._statistics.scorer import (
 )
 
 
-def _first_group_sum(
-    terms: Array, length: Array, error: Array, n1: int, source: Resampler, **results: Array
-) -> Scorer:
-    """Scores are the first group's sums of centred terms with this length and relative error."""
-    tolerance = length * sum_error(error, terms.shape[-1], source.epsilon(terms))
-    return sum_scorer(terms, source, total(terms[:, :n1]), tolerance, varies=length > 0, **results)
-
-
 def mean(samples: Sequence[Array], source: Resampler) -> Scorer:
     data, (n1, n2) = standardise(*samples), sizes_of(samples)
     estimate = mean_contrast(data, samples)
-    return _first_group_sum(
-        data.z * data.length, data.length, data.error, n1, source,
+    return sum_scorer(
+        data.z * data.length, data.length, data.error, source, n1,
         statistic=estimate, estimate=estimate, link=lambda score: score * (1 / n1 + 1 / n2),
     )  # fmt: skip
 
 
+@fused
+def _observed_t(data: Standardised, samples: Sequence[Array], spread: float) -> tuple[Array, ...]:
+    estimate, freedom = mean_contrast(data, samples), data.z.shape[-1] - 2
+    within = total(each_group(squared_deviations, data.z, samples))
+    error = data.length * spread * namespace(within).sqrt(within / freedom)
+    return estimate, ratio(estimate, error), sign(data.length)
+
+
 def t(samples: Sequence[Array], source: Resampler) -> Scorer:
     """Relabelling keeps the total sum of squares, so the pooled t rises with one sum."""
-    xp, data, (n1, n2) = namespace(samples[0]), standardise(*samples), sizes_of(samples)
+    data, (n1, n2) = standardise(*samples), sizes_of(samples)
     spread, freedom = math.sqrt(1 / n1 + 1 / n2), n1 + n2 - 2
-    estimate = mean_contrast(data, samples)
-    within = total(each_group(squared_deviations, data.z, samples))
+    estimate, statistic, length = _observed_t(data, samples, spread)
     noise = 4 * adding_error(n1 + n2, source.epsilon(data.z))
-    return _first_group_sum(
-        data.z, xp.sign(data.length), data.error, n1, source,
-        statistic=ratio(estimate, data.length * spread * xp.sqrt(within / freedom)),
-        estimate=estimate,
+    return sum_scorer(
+        data.z, length, data.error, source, n1, statistic=statistic, estimate=estimate,
         link=lambda score: t_from_correlation(score * spread, freedom, noise, source.backend),
     )  # fmt: skip
+
+
+@fused
+def _observed_rank(ranks: Array, n1: int, n2: int) -> tuple[Array, ...]:
+    terms = ranks - (n1 + n2 + 1) / 2
+    return terms, total(terms * terms) ** 0.5, total(terms[:, :n1]) + n1 * n2 / 2
 
 
 def rank(samples: Sequence[Array], source: Resampler) -> Scorer:
     """Mann and Whitney's U for the first sample."""
     n1, n2 = sizes_of(samples)
-    terms = midranks(pooled(samples)) - (n1 + n2 + 1) / 2
-    return _first_group_sum(
-        terms, total(terms * terms) ** 0.5, 0.0, n1, source,
-        statistic=total(terms[:, :n1]) + n1 * n2 / 2,
-        estimate=quantile_contrast(samples),
-        null_value=n1 * n2 / 2,
+    terms, length, statistic = _observed_rank(midranks(pooled(samples)), n1, n2)
+    return sum_scorer(
+        terms, length, 0.0, source, n1,
+        statistic=statistic, estimate=quantile_contrast(samples), null_value=n1 * n2 / 2,
     )  # fmt: skip
 
 
-def welch(samples: Sequence[Array], source: Resampler) -> Scorer:
-    xp, data, (n1, n2) = namespace(samples[0]), standardise(*samples), sizes_of(samples)
-    sums = sums_of(source, [data.z, data.z * data.z])
-    # The difference in means is `lever` times the first group's sum. In those units, its
-    # variance is a · (first group's squared deviations) + b · (second's).
+def _welch_constants(n1: int, n2: int, epsilon: float) -> tuple[float, float, float, float]:
+    """The difference in means is `lever` times the first group's sum.
+
+    In those units, its variance is a · (first group's squared deviations) + b · (second's).
+    """
     lever = 1 / n1 + 1 / n2
     a, b = (1 / (n * (n - 1) * lever**2) for n in (n1, n2))
-    noise = (a + b) * cancellation([n1, n2], source.epsilon(data.z))
+    return lever, a, b, (a + b) * cancellation([n1, n2], epsilon)
 
-    def score(batch: Batch) -> Array:
-        first, squares = (x[:, 0, :] for x in sums.read(batch))
-        variance = first * first
-        variance *= -(a / n1 + b / n2)
-        squares *= a - b
-        variance += squares
-        variance += b
-        return source.backend.over_root(first, variance, noise)
 
+@fused
+def _resampled_welch(
+    first: Array, squares: Array, n1: int, n2: int, epsilon: float, backend: Backend
+) -> Array:
+    """From the first group's sums of z and z². It may overwrite the latter."""
+    _, a, b, noise = _welch_constants(n1, n2, epsilon)
+    variance = first * first
+    variance *= -(a / n1 + b / n2)
+    squares *= a - b
+    variance += squares
+    variance += b
+    return backend.over_root(first, variance, noise)
+
+
+@fused
+def _observed_welch(
+    data: Standardised, samples: Sequence[Array], epsilon: float
+) -> tuple[Array, ...]:
+    xp, (n1, n2) = namespace(data.z), sizes_of(samples)
+    lever, a, b, noise = _welch_constants(n1, n2, epsilon)
     deviations = each_group(squared_deviations, data.z, samples)
     error = xp.sqrt(a * deviations[:, :1] + b * deviations[:, 1:])
     slack = xp.sqrt(error * error + 2 * noise) - xp.sqrt(
@@ -109,17 +126,30 @@ def welch(samples: Sequence[Array], source: Resampler) -> Scorer:
     estimate = mean_contrast(data, samples)
     first = ratio(estimate, data.length * lever)
     low, high = quotient_range(
-        first, sum_error(data.error, n1 + n2, source.epsilon(data.z)),
+        first, sum_error(data.error, n1 + n2, epsilon),
         error, slack + 2 * data.error * math.sqrt(max(a, b)),
     )  # fmt: skip
+    return low, high, ratio(first, error), estimate, data.length > 0, data.z * data.z
+
+
+def welch(samples: Sequence[Array], source: Resampler) -> Scorer:
+    data, (n1, n2) = standardise(*samples), sizes_of(samples)
+    epsilon = source.epsilon(data.z)
+    low, high, statistic, estimate, varies, squares = _observed_welch(data, samples, epsilon)
+    sums = sums_of(source, [data.z, squares])
+
+    def score(batch: Batch) -> Array:
+        first, squares = (x[:, 0, :] for x in sums.read(batch))
+        return _resampled_welch(first, squares, n1, n2, epsilon, source.backend)
+
     return Scorer(
         score=score,
         cost=sums.cost,
         low=low,
         high=high,
-        statistic=ratio(first, error),
+        statistic=statistic,
         estimate=estimate,
-        varies=data.length > 0,
+        varies=varies,
     )
 
 
@@ -132,12 +162,12 @@ def quantile(samples: Sequence[Array], source: Resampler, q: float = 0.5) -> Sco
         return (find(members, n1) - find(batch.once("others", lambda: 1 - members), n2))[0, ...]
 
     observed, relative = quantile_contrast(samples, q), resolution(*samples)
-    tolerance = quantile_error(ordered, q, relative, relative * abs(as_float(middle)))
+    low, high = quantile_ties(observed, ordered, q, relative, relative * abs(as_float(middle)))
     return Scorer(
         score=score,
         cost=source.backend.walk_cost(2 * order.shape[0], order.shape[1]),
-        low=observed - tolerance,
-        high=observed + tolerance,
+        low=low,
+        high=high,
         statistic=observed,
         estimate=observed,
         varies=ordered[:, -1:] > ordered[:, :1],

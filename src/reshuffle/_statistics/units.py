@@ -7,7 +7,9 @@ from reshuffle._arrays import (
     array_like,
     as_float,
     average,
+    fused,
     largest,
+    namespace,
     pick,
     ranges_of,
     running_total,
@@ -22,10 +24,50 @@ from reshuffle._statistics.delta import Delta
 from reshuffle._statistics.groups import contrast
 from reshuffle._statistics.k_samples import welch_formula
 from reshuffle._statistics.means import Means
-from reshuffle._statistics.order import quantile_error, quantiles_of_counts
+from reshuffle._statistics.order import quantile_ties, quantiles_of_counts
 from reshuffle._statistics.ranks import order_within
 from reshuffle._statistics.rounding import relative_noise, resolution, subtract
-from reshuffle._statistics.scorer import Scorer, ratio
+from reshuffle._statistics.scorer import Scorer, ratio, ties
+
+
+@fused
+def _contrast(values: Sequence[Array], errors: Sequence[Array]) -> Array:
+    """Of two groups: first minus second or, given their errors, that over its standard error."""
+    xp, gap = namespace(values[0]), values[0] - values[1]
+    if not errors:
+        return gap
+    size = xp.maximum(abs(values[0]), abs(values[1]))
+    return ratio(xp.where(abs(gap) > 1e-14 * size, gap, 0 * gap), xp.hypot(*errors))
+
+
+@fused
+def _welch_f(values: Array, errors: Array, n: Array) -> Array:
+    unit = largest(abs(values))
+    unit = namespace(unit).where(unit > 0, unit, 1.0)
+    return welch_formula(values / unit, (errors / unit) ** 2, 1e-22 / n, n)
+
+
+@fused
+def _group_means(terms: Sequence[Array], sizes: Sequence[int]) -> list[list[Array]]:
+    return [[average(x[:, group]) for x in terms] for group in ranges_of(sizes)]
+
+
+@fused
+def _over(sums: Sequence[Array], size: int) -> list[Array]:
+    return [x / size for x in sums]
+
+
+@fused
+def _observed_means(
+    observed: Array, values: Sequence[Array], errors: Sequence[Array], noise: Array,
+    *, studentized: bool,
+) -> tuple[Array, ...]:  # fmt: skip
+    xp = namespace(observed)
+    error = largest(xp.concat(list(errors), axis=-1))
+    # The floor is for the numerical gradient.
+    tolerance = (noise + 1e-9) * (xp.abs(observed) + (1.0 if studentized else error))
+    low, high = ties(observed, xp.where(xp.isfinite(tolerance), tolerance, 0.0))
+    return low, high, contrast(xp.concat(list(values), axis=-1)), (observed != 0) | (error > 0)
 
 
 def of_means(
@@ -46,47 +88,40 @@ def of_means(
     delta = Delta(form, source.epsilon(form.terms[0]))
     terms = delta.terms()
     sums = sums_of(source, terms if studentized else form.terms, every_group=True)
-    n = array_like(form.terms[0], sizes, xp.float64)[:, None]
+    n = array_like(form.terms[0], sizes, xp.float64)
 
-    def summaries(means: Sequence[Sequence[Array]], *, errors: bool) -> list[Array]:
-        each = [
-            delta(size, own) if errors else (form.combine(size, *own),)
-            for size, own in zip(sizes, means, strict=True)
-        ]
-        return [xp.stack(list(x), axis=1) for x in zip(*each, strict=True)]
+    def summaries(means: Sequence[Sequence[Array]]) -> list[tuple[Array, ...]]:
+        """The groups' values, and their errors."""
+        return list(zip(*map(delta, sizes, means), strict=True))
 
-    def formula(values: Array, errors: Array = None) -> Array:
-        gap, size = values[:, 0, :] - values[:, 1, :], xp.max(xp.abs(values), axis=1)
-        if errors is None:
-            return gap
-        if len(sizes) == 2:
-            gap = xp.where(xp.abs(gap) > 1e-14 * size, gap, 0 * gap)
-            return ratio(gap, xp.hypot(errors[:, 0, :], errors[:, 1, :]))
-        unit = xp.where(size > 0, size, 1.0)[:, None, :]
-        return welch_formula(values / unit, (errors / unit) ** 2, 1e-22 / n, n)
+    def formula(values: Sequence[Array], errors: Sequence[Array]) -> Array:
+        if len(sizes) == 2 or not studentized:
+            return _contrast(values[:2], errors if studentized else ())
+        return _welch_f(xp.stack(values, axis=1).mT, xp.stack(errors, axis=1).mT, n)[..., 0]
 
     def score(batch: Batch) -> Array:
         read = sums.read(batch)
-        means = [[x[:, at, :] / size for x in read] for at, size in enumerate(sizes)]
-        return formula(*summaries(means, errors=studentized))
+        means = [_over([x[:, at, :] for x in read], size) for at, size in enumerate(sizes)]
+        if studentized:
+            return formula(*summaries(means))
+        return formula([form.combine(size, *x) for size, x in zip(sizes, means, strict=True)], ())
 
-    own = [[average(x[:, group]) for x in terms] for group in ranges_of(sizes)]
-    values, errors = summaries(own, errors=True)
-    observed = formula(values, errors if studentized else None)
-    # The floor is for the numerical gradient.
-    noise = relative_noise(columns, source.epsilon(form.terms[0]), centres=True) + 1e-9
-    tolerance = noise * (xp.abs(observed) + (1.0 if studentized else largest(errors[:, :, 0])))
-    tolerance = xp.where(xp.isfinite(tolerance), tolerance, 0.0)
+    values, errors = summaries(_group_means(terms, sizes))
+    observed = formula(values, errors)
+    noise = relative_noise(columns, source.epsilon(form.terms[0]), centres=True)
+    low, high, estimate, varies = _observed_means(
+        observed, values, errors, noise, studentized=studentized
+    )
     return Scorer(
         score=score,
         cost=sums.cost._replace(
             nanoseconds=sums.cost.nanoseconds + 20 * len(terms) * len(sizes) * observed.shape[0]
         ),
-        low=observed - tolerance,
-        high=observed + tolerance,
+        low=low,
+        high=high,
         statistic=observed,
-        estimate=contrast(values[:, :, 0]),
-        varies=(observed != 0) | (largest(errors[:, :, 0]) > 0),
+        estimate=estimate,
+        varies=varies,
     )
 
 
@@ -133,13 +168,13 @@ def of_quantiles(
 
     observed, relative = difference(backend.as_indices(first), sizes), resolution(values)
     offset = relative * largest(xp.abs(as_float(strata.firsts(values))))
-    tolerance = quantile_error(xp.sort(shifted, axis=-1), q, relative, offset)
+    low, high = quantile_ties(observed, xp.sort(shifted, axis=-1), q, relative, offset)
     cost = backend.walk_cost(2 * order.shape[0], order.shape[1])
     return Scorer(
         score=score,
         cost=cost._replace(bytes=cost.bytes + 80 * strata.count * order.shape[0]),
-        low=observed - tolerance,
-        high=observed + tolerance,
+        low=low,
+        high=high,
         statistic=observed,
         estimate=observed,
         varies=largest(xp.abs(shifted)) > 0,

@@ -50,9 +50,6 @@ class CpuBackend(KernelBackend):
     def to_host(self, x: Array) -> Array:
         return x
 
-    def launch(self, kernel: str, rows: int, lanes: int, *args: Any) -> None:
-        self.run(kernel, *args)
-
     def run(self, kernel: str, *args: Any) -> None:
         _kernels()[kernel](*map(_unsigned, args))
 
@@ -78,10 +75,10 @@ class CpuBackend(KernelBackend):
         self.run("gather", source, np.ascontiguousarray(indices), out.view(bits))
         return out
 
-    def tail_counts(self, scores: Array, low: Array, high: Array) -> Array:
+    def tail_counts(self, scores: Array, low: Array, high: Array) -> tuple[Array, Array]:
         out = np.empty((2, len(scores)), np.int64)
         self.run("tail_counts", np.ascontiguousarray(scores), low, high, out)
-        return out
+        return out[0, :, None], out[1, :, None]
 
     def inner(self, a: Array, b: Array) -> Array:
         return np.einsum("ijk,ijk->ik", a, b)
@@ -91,9 +88,9 @@ class CpuBackend(KernelBackend):
         self.run("over_root", top.ravel(), variance.ravel(), noise, out.ravel())
         return out
 
-    def running_totals(self, weights: Array, order: Array) -> Array:
-        out = np.empty((len(weights), order.shape[1] + 1))
-        self.run("running_totals", np.ascontiguousarray(weights), order[0], out)
+    def signed_totals(self, weights: Array, order: Array, first: Array, end: Array) -> Array:
+        out = np.empty((len(order), weights.shape[1], first.shape[1]))
+        self.run("signed_totals", self.as_indices(weights), order, first, end, out)
         return out
 
     def weighted_totals(self, weights: Array, table: Array) -> Array:
@@ -116,11 +113,11 @@ class CpuBackend(KernelBackend):
 
     def lagged_sums(
         self, values: Array, indices: Array, lags: Sequence[int], bandwidth: int | None
-    ) -> Array:
+    ) -> list[Array]:
         out = np.empty((1 if bandwidth is None else 5, len(lags), len(values), len(indices)))
         arrays = np.ascontiguousarray(values), indices, np.array(lags, np.int64)
         self.run("lagged_sums", *arrays, bandwidth or 0, out)
-        return out
+        return list(out)
 
 
 CPU = CpuBackend(np, "cpu")

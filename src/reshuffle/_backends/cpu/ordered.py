@@ -54,12 +54,18 @@ def indexed_sums(indices: Array, cuts: Array, terms: Array, zeros: Any, out: Arr
 
 
 @kernel
-def running_totals(weights: Array, order: Array, out: Array) -> None:
-    for row in range(len(weights)):
-        out[row, 0] = reached = weights.dtype.type(0)
-        for at in range(len(order)):
-            reached += weights[row, order[at]]
-            out[row, at + 1] = reached
+def signed_totals(weights: Array, order: Array, first: Array, end: Array, out: Array) -> None:
+    reached = np.empty(order.shape[1] + 1)
+    for feature in range(len(order)):
+        for row in range(out.shape[1]):
+            own = weights[min(feature, len(weights) - 1), row]
+            reached[0] = whole = np.int64(0)
+            for at in range(order.shape[1]):
+                whole += np.int32(own[order[feature, at]])
+                reached[at + 1] = whole
+            for at in range(out.shape[2]):
+                ends = reached[first[feature, at]] + reached[end[feature, at]]
+                out[feature, row, at] = ends - whole
 
 
 @kernel

@@ -8,25 +8,34 @@ from typing import Any
 
 import numpy as np
 
-from reshuffle._arrays import Array
-from reshuffle._backends.base import KernelBackend
+from reshuffle._arrays import FUSERS, Array, fused, namespace
+from reshuffle._backends.base import Cost, KernelBackend, Side
+from reshuffle._backends.cuda import grids
+from reshuffle._backends.cuda.fusion import run_fused
+from reshuffle._backends.cuda.grids import BLOCK
+from reshuffle._plans import LONGEST_SWAPPED
 
-BLOCK = 128
 SOURCES = (
-    "common", "generator", "groups", "shuffles", "replacement", "blocks", "masks", "ordered",
-    "tally",
+    "common", "generator", "sums", "groups", "shuffles", "replacement", "blocks", "masks",
+    "ordered", "lagged", "tally",
 )  # fmt: skip
+# With more rows than this in its table, `weighted_totals` is quicker as a matrix product.
+MOST_ADDED_TOTALS = 8
 
 
-def source() -> str:
-    return "\n".join(files(__name__).joinpath(f"{name}.cu").read_text("utf-8") for name in SOURCES)
+def source(formula: str | None = None) -> str:
+    """The module of all the hand-written kernels, or that of one fused formula."""
+    names = SOURCES[:1] if formula else SOURCES
+    texts = (files(__name__).joinpath(f"{name}.cu").read_text("utf-8") for name in names)
+    return "\n".join([*texts, formula or ""])
 
 
 @cache
-def _function(name: str) -> Any:
+def _function(name: str, formula: str | None) -> Any:
     import cupy
 
-    return cupy.RawKernel(source(), name)
+    # A formula must round as it does in NumPy, where a product is rounded before it is added.
+    return cupy.RawKernel(source(formula), name, ("--fmad=false",) if formula else ())
 
 
 def _arguments(arg: Any) -> tuple[Any, ...]:
@@ -38,11 +47,26 @@ def _arguments(arg: Any) -> tuple[Any, ...]:
     return (arg, *map(np.int64, arg.shape))
 
 
+@fused
+def _normal_cdf(z: Array) -> Array:
+    return namespace(z).normal_cdf(z)
+
+
+@fused
+def _normal_quantile(p: Array) -> Array:
+    return namespace(p).normal_quantile(p)
+
+
 class CudaBackend(KernelBackend):
     name = "cupy"
+    product_bytes = 16  # Formulas are fused, and so have few temporaries.
+    normal_cdf, normal_quantile = staticmethod(_normal_cdf), staticmethod(_normal_quantile)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return on_gpu, ()  # In a worker, that worker's own.
+
+    def __hash__(self) -> int:
+        return 0  # As an argument of a formula, whose kernel serves every device.
 
     def wait(self) -> None:
         import cupy
@@ -52,67 +76,114 @@ class CudaBackend(KernelBackend):
     def free_bytes(self) -> float:
         import cupy
 
-        return float(self.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+        pool = cupy.get_default_memory_pool()
+        free = self.device.mem_info[0] + pool.free_bytes()
+        return float(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
 
-    def function(self, kernel: str) -> Any:
-        return _function(kernel)
+    def most_shared_bytes(self) -> int:
+        return int(self.device.attributes["MaxSharedMemoryPerBlockOptin"])
+
+    def function(self, name: str, formula: str | None = None) -> Any:
+        return _function(name, formula)
 
     def to_host(self, x: Array) -> Array:
         return x.get()
 
-    def normal_cdf(self, z: Array) -> Array:
-        from cupyx.scipy.special import ndtr
+    def launch(
+        self, function: Any, rows: int, lanes: int, args: Sequence[Any], shared: int = 0
+    ) -> None:
+        grid, sizes = -(-rows * lanes // BLOCK), (np.int64(rows), np.int64(lanes))
+        function((grid,), (BLOCK,), (*sizes, *args), shared_mem=shared)
 
-        return ndtr(z)
+    def run(self, kernel: str, *args: Any, shared: int = 0) -> None:
+        flat = [part for arg in args for part in _arguments(arg)]
+        self.launch(self.function(kernel), *grids.grid(kernel, args), flat, shared)
 
-    def normal_quantile(self, p: Array) -> Array:
-        from cupyx.scipy.special import ndtri
-
-        return ndtri(p)
-
-    def launch(self, kernel: str, rows: int, lanes: int, *args: Any) -> None:
-        grid = (rows * lanes + BLOCK - 1) // BLOCK
-        flat = tuple(part for arg in (rows, lanes, *args) for part in _arguments(arg))
-        self.function(kernel)((grid,), (BLOCK,), flat)
+    def shuffle(self, key: Any, start: int, bounds: Array, out: Array) -> None:
+        tasks, lanes = grids.shuffling(*out.shape)
+        # A team needs a cell for each row that it swaps at once. One long stratum swaps none.
+        n, spill = out.shape[1], 0
+        cells = 0 if len(bounds) == 2 and n > LONGEST_SWAPPED else min(n, LONGEST_SWAPPED)
+        if (shared := 4 * cells * (BLOCK // lanes)) > 48 * 1024:
+            if self.most_shared_bytes() < 4 * LONGEST_SWAPPED:  # Cards from before Volta.
+                shared, spill = 0, tasks * cells
+            else:
+                self.function("shuffles").max_dynamic_shared_size_bytes = 4 * LONGEST_SWAPPED
+        self.run(
+            "shuffles", key, start, bounds, out, self.empty((spill,), np.uint32), shared=shared
+        )
 
     def pack(self, terms: Sequence[Array]) -> Array:
-        return self.stacked(terms)
+        return self.xp.ascontiguousarray(self.stacked(terms).T)
 
-    def _added(self, parts: Array) -> Array:
-        """The sum over a first axis. CuPy's own rounds differently for each shape of the rest."""
-        if len(parts) == 1:
+    def _in_parts(self, kernel: str, count: int, shape: tuple[int, ...], *args: Any) -> Array:
+        """Run a kernel that cuts each sum into parts. CuPy would add them in no fixed order."""
+        parts = self.empty((count, *shape), np.float64)
+        self.run(kernel, *args, parts)
+        if count == 1:
             return parts[0]
-        out = self.empty(parts.shape[1:], np.float64)
-        self.launch("add_parts", out.size, 1, parts.reshape(len(parts), -1), out.reshape(-1))
+        out = self.empty(shape, np.float64)
+        self.run("add_parts", parts.reshape(count, -1), out.reshape(-1))
         return out
 
     def add(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:
-        # The parts follow the design alone, so that a sum rounds the same way in every batch.
-        cells = math.prod(shape[1:-1])
-        count = min(args[-1].shape[1] // max(512, 64 * cells) + 1, 1024)
-        parts = self.empty((count, *shape), np.float64)
-        # Sums over cells have a thread for each part, term and cell. Others draw for each term.
-        self.launch(
-            kernel, shape[-1], parts.size // shape[-1] if len(shape) == 3 else count, *args, parts
-        )
-        return self._added(parts)
+        if kernel == "mask_sums":
+            return self._in_parts(
+                kernel, grids.parts(args[-1].shape[1], 64 * shape[1]), shape, *args
+            )
+        out = self.empty(shape, np.float64)
+        self.run(kernel, *args, out)
+        return out
 
     def segment_sums(self, x: Array, segments: Any) -> Array:
-        lanes = min(x.shape[1] // (256 * segments.count) + 1, 1024)
-        parts = self.empty((lanes, x.shape[0], segments.count), np.float64)
         values = self.xp.ascontiguousarray(x, dtype=np.float64)
-        self.launch("segment_sums", parts[0].size, lanes, values, *segments.on_device, parts)
-        return self._added(parts)
+        return self.add("segment_sums", (len(x), segments.count), values, *segments.on_device)
 
-    def maximum_counts(
-        self, scores: Array, sign: int, order: Array, bars: Array
-    ) -> tuple[Array, Array]:
-        rows, lanes = scores.shape[1], math.isqrt(len(order))
-        arrays = self.xp.ascontiguousarray(scores, dtype=np.float64), sign, order
-        maxima, hits = self.empty((lanes, rows), np.float64), self.empty((len(order), rows), bool)
-        self.launch("stretch_maxima", rows, lanes, *arrays, maxima)
-        self.launch("maximum_hits", rows, lanes, *arrays, maxima, bars, hits)
-        return self.xp.sum(hits, axis=1, dtype=np.int64), self.xp.max(maxima, axis=0)
+    def weighted_totals(self, weights: Array, table: Array) -> Array:
+        if len(table) > MOST_ADDED_TOTALS:
+            return super().weighted_totals(weights, table)
+        shape = len(table), len(weights)
+        return self.add("weighted_totals", shape, self.as_indices(weights), table)
+
+    def signed_totals(self, weights: Array, order: Array, first: Array, end: Array) -> Array:
+        (features, rivals), rows = order.shape, weights.shape[1]
+        out = self.empty((features, rows, first.shape[1]), np.float64)
+        scratch = self.empty((features * rows, rivals + 1), np.int64)
+        self.run("signed_totals", self.as_indices(weights), order, first, end, out, scratch)
+        return out
+
+    def lagged_cost(self, features: int, n: int, lags: int) -> Cost:
+        per_feature = 8.0 * n + (100 + n / 16) * lags
+        return Cost(4.0 * n + features * per_feature, 3.0 * features * n * lags)
+
+    def lagged_sums(
+        self, values: Array, indices: Array, lags: Sequence[int], bandwidth: int | None
+    ) -> list[Array]:
+        (features, n), rows = values.shape, len(indices)
+        shape, on_device = (len(lags), features, rows), self.asarray(np.array(lags, np.int64))
+        d = self.add("side_by_side", (features, n, rows), self.stacked([values]), indices)
+        # Each part must first fill its windows.
+        count, size = grids.parts(n, 4 * (bandwidth or 0)), math.prod(shape)
+        means = self._in_parts("lagged_means", count, (size,), d, on_device)
+        if bandwidth is None:
+            return [means.reshape(shape)]
+        sums = self._in_parts("lagged_windows", count, (4, size), d, on_device, bandwidth, means)
+        return [x.reshape(shape) for x in (means, *sums)]
+
+    def maximum_counts(self, scores: Array, side: Side) -> list[Array]:
+        features, rows = scores.shape
+        scores = self.xp.ascontiguousarray(scores, dtype=np.float64)
+        maxima = self.empty((grids.stretches(features), rows), np.float64)
+        counts = self.zeros((2, features), np.int64)
+        design = scores, side.sign, side.order, side.ordered_bars, side.family
+        self.run("stretch_maxima", *design, maxima, counts)
+        self.run("maximum_steps", *design, side.step_down, maxima, counts)
+        return list(counts[..., None])
+
+
+def _fuse(device: Any, *call: Any) -> Any:
+    with device:
+        return run_fused(on_gpu(device.id), *call)
 
 
 def on_gpu(device_id: int | None = None) -> CudaBackend:
@@ -120,4 +191,5 @@ def on_gpu(device_id: int | None = None) -> CudaBackend:
     import array_api_compat.cupy as xp
     import cupy
 
+    FUSERS[cupy.ndarray] = _fuse
     return CudaBackend(xp, cupy.cuda.Device(device_id))

@@ -37,64 +37,83 @@ __device__ inline void deal_short_stratum(u64 stream, i64 low, i64 n, const i64*
         places += sizes[group];
         const u64 among = group < groups - 1 ? rows_among(stream, n, places) : ~0ULL >> (64 - n);
         u64* const members = masks + group * words + (low >> 6);
-        members[0] |= (among ^ earlier) << shift;
-        if (shift + n > 64) members[1] |= (among ^ earlier) >> (64 - shift);
+        atomicOr(members, (among ^ earlier) << shift);  // Other lanes' strata share these words.
+        if (shift + n > 64) atomicOr(members + 1, (among ^ earlier) >> (64 - shift));
         earlier = among;
     }
 }
 
+// Move `count` random rows from one mask to another. Rows are tried in a fixed order, a team's
+// worth at a time, and the first that the giver has are taken.
+__device__ inline void move_rows(Team team, u64 stream, u64 counter, i64 low, u64 n, i64 count,
+                                 u64* giver, u64* taker) {
+    const int shift = n <= MOST_ROWS_FOR_FOUR_DRAWS ? 2 : 1;
+    for (i64 tried = 0; count;) {
+        const i64 own = tried + team.lane;
+        u64 w = fair_word(stream, counter + (own >> shift), shift == 2 ? n * n * n * n : n * n);
+        for (int digit = own & ((1 << shift) - 1); digit; digit--) w *= n;
+        const i64 position = low + __umul64hi(w, n);
+        const u64 bit = 1ULL << (position & 63);
+        const u32 held = team.ballot(giver[position >> 6] & bit);
+        const bool in_turn = __popc(held & ((1u << team.lane) - 1)) < count;
+        team.sync();
+        // Two lanes may try one row, and then only one moves it.
+        const bool moves = in_turn && (held >> team.lane & 1) &&
+                           (atomicAnd(giver + (position >> 6), ~bit) & bit);
+        if (moves) atomicOr(taker + (position >> 6), bit);
+        tried += __popc(team.ballot(in_turn));
+        count -= __popc(team.ballot(moves));
+        team.sync();
+    }
+}
+
+__device__ inline void deal_long_stratum(Team team, u64 resample, i64 first_stream, i64 low, i64 high,
+                                         const i64* sizes, i64 groups, u64* masks, i64 words) {
+    u64* const pool = masks + (groups - 1) * words;
+    const i64 first = low >> 6, end = (high + 63) >> 6;
+    for (i64 at = first + team.lane; at < end; at += team.size) pool[at] |= bits_between(at, low, high);
+    for (i64 group = 0, free_rows = high - low; group < groups - 1; free_rows -= sizes[group++]) {
+        if (sizes[group] == 0) continue;
+        u64* const members = masks + group * words;
+        const u64 stream = word(resample, first_stream + group);
+        // Each row joins with probability chance / 64, at the cost of a word for each binary digit.
+        const i64 chance = 65 * sizes[group] / free_rows;
+        const int lowest = __popcll((chance & -chance) - 1), digits = 0 < chance && chance < 64 ? 6 - lowest : 0;
+        i64 joined = 0;
+        for (i64 at = first + team.lane; chance && at < end; at += team.size) {
+            u64 bits = chance >= 64 ? ~0ULL : 0;
+            for (int digit = 0; digit < digits; digit++) {
+                const u64 w = word(stream, (at - first) * digits + digit);
+                bits = (chance >> (lowest + digit)) & 1 ? bits | w : bits & w;
+            }
+            bits &= pool[at] & bits_between(at, low, high);
+            members[at] |= bits;
+            pool[at] ^= bits;
+            joined += __popcll(bits);
+        }
+        const i64 excess = team.reduce(joined, Sum()) - sizes[group];
+        team.sync();
+        move_rows(team, stream, (end - first) * digits, low, high - low,
+                  excess < 0 ? -excess : excess, excess > 0 ? members : pool, excess > 0 ? pool : members);
+    }
+    team.sync();
+}
+
+// A team, of at most a warp, deals each long stratum together, and then shares out the short ones.
 KERNEL(group_masks, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY2(const i64, sizes),
        ARRAY3(u64, out)) {
-    THREAD;
-    u64* const masks = out + thread * out_1 * out_2;
-    u64* const pool = masks + (sizes_1 - 1) * out_2;
-    for (i64 stratum = 0; stratum < sizes_0; stratum++) {
-        const i64 low = bounds[stratum], high = bounds[stratum + 1];
-        const i64 first = low >> 6, end = (high + 63) >> 6;
-        const u64 n = high - low, resample = word(key, start + thread);
-        if (n == 0) continue;
-        if (n <= 64) {
-            deal_short_stratum(word(resample, stratum * sizes_1), low, n, sizes + stratum * sizes_1,
-                               sizes_1, masks, out_2);
-            continue;
-        }
-        const int tries = n <= MOST_ROWS_FOR_FOUR_DRAWS ? 4 : 2;
-        i64 free_rows = high - low;
-        for (i64 at = first; at < end; at++) pool[at] |= bits_between(at, low, high);
-        for (i64 group = 0; group < sizes_1 - 1; group++) {
-            u64* const members = masks + group * out_2;
-            const i64 size = sizes[stratum * sizes_1 + group];
-            if (size == 0) continue;
-            const u64 stream = word(resample, stratum * sizes_1 + group);
-            u64 counter = 0;
-            const i64 chance = 65 * size / free_rows;
-            const int lowest = __popcll((chance & -chance) - 1);
-            i64 excess = -size;
-            for (i64 at = first; chance && at < end; at++) {
-                u64 bits = chance >= 64 ? ~0ULL : 0;
-                for (int digit = lowest; chance < 64 && digit < 6; digit++) {
-                    const u64 w = word(stream, counter++);
-                    bits = (chance >> digit) & 1 ? bits | w : bits & w;
-                }
-                bits &= pool[at] & bits_between(at, low, high);
-                members[at] |= bits;
-                pool[at] ^= bits;
-                excess += __popcll(bits);
-            }
-            u64* const giver = excess > 0 ? members : pool;
-            u64* const taker = excess > 0 ? pool : members;
-            for (excess = excess < 0 ? -excess : excess; excess;) {
-                u64 w = fair_word(stream, counter++, tries == 4 ? n * n * n * n : n * n);
-                for (int tried = 0; tried < tries && excess; tried++, w *= n) {
-                    const i64 position = low + __umul64hi(w, n);
-                    const u64 bit = giver[position >> 6] & (1ULL << (position & 63));
-                    giver[position >> 6] ^= bit;
-                    taker[position >> 6] |= bit;
-                    excess -= bit != 0;
-                }
-            }
-            free_rows -= size;
-        }
+    TEAMS;
+    u64* const masks = out + row * out_1 * out_2;
+    const u64 resample = word(key, start + row);
+    for (i64 stratum = 0; stratum < sizes_0; stratum++)
+        if (bounds[stratum + 1] - bounds[stratum] > 64)
+            deal_long_stratum(team, resample, stratum * sizes_1, bounds[stratum], bounds[stratum + 1],
+                              sizes + stratum * sizes_1, sizes_1, masks, out_2);
+    for (i64 stratum = lane; stratum < sizes_0; stratum += lanes) {
+        const i64 n = bounds[stratum + 1] - bounds[stratum];
+        if (0 < n && n <= 64)
+            deal_short_stratum(word(resample, stratum * sizes_1), bounds[stratum], n,
+                               sizes + stratum * sizes_1, sizes_1, masks, out_2);
     }
 }
 

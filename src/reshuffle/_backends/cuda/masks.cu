@@ -26,15 +26,16 @@ KERNEL(mask_weights, ARRAY3(const u64, masks), i64 on, i64 off, ARRAY3(int, out)
     }
 }
 
-// Each lane lists a stretch of a row's words, from the slot that the bits before it lead to.
+// Each lane lists a word's rows, from the slot that the words before it lead to.
 KERNEL(mask_indices, ARRAY3(const u64, masks), ARRAY2(int, out)) {
-    ALONG_ROWS;
-    const i64 words = masks_1 * masks_2, stretch = (words + lanes - 1) / lanes;
-    const u64* const mask = masks + row * words;
-    const i64 first = lesser(lane * stretch, words), end = lesser(first + stretch, words);
-    int* slot = out + row * out_1;
-    for (i64 at = 0; at < first; at++) slot += __popcll(mask[at]);
-    for (i64 at = first; at < end; at++)
-        for (u64 w = mask[at]; w; w &= w - 1)
-            *slot++ = (int)(64 * (at % masks_2) + __popcll(~w & (w - 1)));
+    TEAMS;
+    const i64 words = masks_1 * masks_2;
+    int listed = 0, added;
+    for (i64 at = lane; at - lane < words; at += lanes, listed += added) {
+        u64 w = at < words ? masks[row * words + at] : 0;
+        const int count = __popcll(w);
+        int* slot = out + row * out_1 + listed + (team.scan(count, Sum(), added) - count);
+        for (const i64 first = 64 * (at % masks_2); w; w &= w - 1)
+            *slot++ = (int)(first + __popcll(~w & (w - 1)));
+    }
 }

@@ -1,19 +1,52 @@
 // Kernels that shuffle. They make the same bits as cpu/shuffles.py.
 
 #define LONGEST_SWAPPED (1 << 14)
+#define LAST_LINK 0x8000u
 
-__device__ inline void insert(int* order, i64 low, i64 i, i64 j) {
-    if (j != i) order[low + i] = order[low + j];
-    order[low + j] = (int)(low + i);
-}
-
-__device__ inline void swap_shuffle(u64 stream, i64 low, i64 n, int* order) {
-    for (u64 first = 0; first < (u64)n; first += 4) {
-        const u64 span = (first + 1) * (first + 2) * (first + 3) * (first + 4);
-        u64 w = fair_word(stream, first / 4, span);
-        for (u64 i = first; i < first + 4 && i < (u64)n; w *= ++i)
-            insert(order, low, i, __umul64hi(w, i + 1));
+// Fisher and Yates's shuffle of some whole strata, with all its steps at once.
+//
+// Step i draws j ≤ i, moves the row at place j to place i, and puts row i at place j. So at any
+// time, a place holds the last row that drew it or, if none has, what its own step moved there.
+// Each place gets a list of the rows that drew it, which ends with its own draw; and each entry
+// of the result follows those lists back. A cell holds the head of its place's list in its low
+// half, and its row's next link in its high half.
+__device__ inline void swap_shuffle(Team team, u64 resample, const i64* bounds, i64 first_stratum,
+                                    i64 strata, u32* cells, int* order) {
+    bounds += first_stratum;
+    const i64 origin = bounds[0];
+    const int length = (int)(bounds[strata] - origin);
+    // A word gives four draws. This numbers the words with room for each stratum's last few.
+    const auto first_word = [&](i64 stratum) { return (bounds[stratum] - origin) / 4 + stratum; };
+    for (i64 at = team.lane; at < first_word(strata); at += team.size) {
+        const i64 stratum = last_within(strata - 1, at, first_word);
+        const u64 first = 4 * (at - first_word(stratum)), n = bounds[stratum + 1] - bounds[stratum];
+        const u32 low = (u32)(bounds[stratum] - origin);
+        u64 w = fair_word(word(resample, first_stratum + stratum), first / 4,
+                          (first + 1) * (first + 2) * (first + 3) * (first + 4));
+        for (u64 i = first; i < first + 4 && i < n; w *= ++i) {
+            const u32 j = low + (u32)__umul64hi(w, i + 1);
+            cells[low + i] = j << 16 | LAST_LINK | j;
+        }
     }
+    team.sync();
+    for (int i = team.lane; i < length; i += team.size) {
+        const u32 j = cells[i] >> 16;
+        u32 seen = cells[j], expected;
+        do {
+            expected = seen;
+            seen = atomicCAS(cells + j, expected, (expected & 0xFFFF0000u) | i);
+        } while (seen != expected);
+        atomicXor(cells + i, (j ^ seen) << 16);
+    }
+    team.sync();
+    for (int at = team.lane; at < length; at += team.size) {
+        int found = -1;
+        for (u32 place = at, time = length, link; found < 0; time = place, place = link ^ LAST_LINK)
+            for (link = cells[place] & 0xFFFF; link < LAST_LINK; link = cells[link] >> 16)
+                if (link < time && (int)link > found) found = link;
+        order[origin + at] = (int)(origin + found);
+    }
+    team.sync();
 }
 
 __device__ inline u32 feistel_step(u32 moving, u32 fixed, u64 key, u32 size) {
@@ -23,12 +56,14 @@ __device__ inline u32 feistel_step(u32 moving, u32 fixed, u64 key, u32 size) {
     return moved < size ? moved : moved - size;
 }
 
-__device__ inline void keyed_shuffle(u64 stream, i64 low, i64 n, i64 lane, i64 lanes, int* order) {
+// The entries from `from` to `to` of a long stratum's shuffle.
+__device__ inline void keyed_shuffle(Team team, u64 stream, i64 low, i64 n, i64 from, i64 to,
+                                     int* order) {
     const u32 columns = ((u32)sqrt((double)n) / 64 + 1) * 64;
     const u32 lines = (u32)((n + columns - 1) / columns);
     u64 keys[8];
     for (int step = 0; step < 8; step++) keys[step] = word(stream, step);
-    for (i64 at = lane; at < n; at += lanes) {
+    for (i64 at = from + team.lane; at < to; at += team.size) {
         u32 cell = (u32)at;
         do {
             u32 line = cell / columns, column = cell % columns;
@@ -42,18 +77,32 @@ __device__ inline void keyed_shuffle(u64 stream, i64 low, i64 n, i64 lane, i64 l
     }
 }
 
-// A short stratum goes to one lane. A long one is shared by all.
-KERNEL(shuffles, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY2(int, out)) {
-    ALONG_ROWS;
-    const u64 stream = word(key, start + row);
-    for (i64 stratum = 0; stratum < bounds_0 - 1; stratum++) {
+// A task is a window of LONGEST_SWAPPED rows of one resample: the short strata that start in it,
+// and its share of any long ones. `spill` stands in for shared memory on a card with too little.
+KERNEL(shuffles, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY2(int, out),
+       ARRAY1(u32, spill)) {
+    extern __shared__ u32 cells[];
+    TEAMS;
+    const i64 strata = bounds_0 - 1, windows = rows / out_0;
+    const i64 room = lesser(bounds[strata], LONGEST_SWAPPED);
+    const i64 from = row % windows * LONGEST_SWAPPED, to = from + LONGEST_SWAPPED;
+    const i64 end = lesser(stratum_of(bounds, strata, to - 1) + 1, strata);
+    const u64 resample = word(key, start + row / windows);
+    int* const order = out + row / windows * out_1;
+    for (i64 stratum = stratum_of(bounds, strata, from), next; stratum < end; stratum = next) {
         const i64 low = bounds[stratum], n = bounds[stratum + 1] - low;
-        if (n > LONGEST_SWAPPED)
-            keyed_shuffle(word(stream, stratum), low, n, lane, lanes, out + row * out_1);
-    }
-    for (i64 stratum = lane; stratum < bounds_0 - 1; stratum += lanes) {
-        const i64 low = bounds[stratum], n = bounds[stratum + 1] - low;
-        if (n <= LONGEST_SWAPPED) swap_shuffle(word(stream, stratum), low, n, out + row * out_1);
+        next = stratum + 1;
+        if (n > LONGEST_SWAPPED) {
+            keyed_shuffle(team, word(resample, stratum), low, n, greater(from - low, 0),
+                          lesser(to - low, n), order);
+        } else if (low >= from) {
+            next = lesser(stratum_of(bounds, strata, low + room), end);
+            if (spill_0)
+                swap_shuffle(team, resample, bounds, stratum, next - stratum, spill + row * room, order);
+            else
+                swap_shuffle(team, resample, bounds, stratum, next - stratum,
+                             cells + threadIdx.x / lanes * room, order);
+        }
     }
 }
 
@@ -61,21 +110,11 @@ KERNEL(ranked_shuffles, ARRAY1(const u64, ranks), ARRAY1(const i64, bounds), ARR
     THREAD;
     u64 rank = ranks[thread];
     for (i64 stratum = 0; stratum < bounds_0 - 1; stratum++) {
-        for (i64 i = 0; i < bounds[stratum + 1] - bounds[stratum]; i++) {
-            insert(out + thread * out_1, bounds[stratum], i, i - (i64)(rank % (i + 1)));
-            rank /= i + 1;
+        int* const order = out + thread * out_1 + bounds[stratum];
+        for (i64 i = 0; i < bounds[stratum + 1] - bounds[stratum]; rank /= ++i) {
+            const i64 j = i - (i64)(rank % (i + 1));
+            if (j != i) order[i] = order[j];
+            order[j] = (int)(bounds[stratum] + i);
         }
-    }
-}
-
-KERNEL(indexed_products, ARRAY2(const int, indices), ARRAY2(const double, fixed),
-       ARRAY2(const double, moving), ARRAY3(double, out)) {
-    ALONG_ROWS;
-    const i64 n = indices_1;
-    for (i64 term = 0; term < fixed_0; term++) {
-        double sum = 0;
-        for (i64 at = lane; at < n; at += lanes)
-            sum += fixed[term * n + at] * moving[term * n + indices[row * n + at]];
-        out[(lane * fixed_0 + term) * rows + row] = sum;
     }
 }

@@ -1,31 +1,48 @@
-// `Backend.maximum_counts` in two passes. Each lane has a stretch of the ordered features.
+// `Backend.maximum_counts`. A lane is a stretch of the ordered features, and a warp reads
+// neighbouring resamples. The first kernel reads every score, and the second hardly any.
 
-__device__ inline double infinity() { return 1.0 / (double)(blockDim.x == 0); }
-
-__device__ inline double running_maximum(double running, double score, i64 sign) {
-    const double value = sign ? score * sign : (score < 0 ? -score : score);
-    return value != value ? infinity() : (value > running ? value : running);
+// NaN is larger than everything.
+__device__ inline double signed_score(double score, i64 sign) {
+    if (score != score) return INFINITE;
+    return sign < 0 || (sign == 0 && score < 0) ? -score : score;
 }
 
+// `rows` is the resamples rounded up to whole warps, so that each warp has one stretch.
 KERNEL(stretch_maxima, ARRAY2(const double, scores), i64 sign, ARRAY1(const int, order),
-       ARRAY2(double, maxima)) {
+       ARRAY1(const double, bars), i64 family, ARRAY2(double, maxima), ARRAY2(i64, counts)) {
     ACROSS_ROWS;
     const i64 stretch = (order_0 + lanes - 1) / lanes;
-    double running = -infinity();
-    for (i64 step = lane * stretch; step < lesser((lane + 1) * stretch, order_0); step++)
-        running = running_maximum(running, scores[order[step] * rows + row], sign);
-    maxima[lane * rows + row] = running;
+    const bool real = row < scores_1;
+    double running = -INFINITE;
+    for (i64 step = lane * stretch; step < lesser((lane + 1) * stretch, order_0); step++) {
+        const double value = real ? signed_score(scores[order[step] * scores_1 + row], sign) : 0;
+        const u64 hits = __popc(__ballot_sync(ALL_LANES, real && !(value < bars[step])));
+        if (hits && row % WARP == 0) atomicAdd((u64*)counts + order[step], hits);
+        if (step < family && value > running) running = value;
+    }
+    if (real) maxima[lane * scores_1 + row] = running;
 }
 
-KERNEL(maximum_hits, ARRAY2(const double, scores), i64 sign, ARRAY1(const int, order),
-       ARRAY2(const double, maxima), ARRAY1(const double, bars), ARRAY2(bool, hits)) {
+// Counts the steps at which a resample starts or stops being a hit.
+KERNEL(maximum_steps, ARRAY2(const double, scores), i64 sign, ARRAY1(const int, order),
+       ARRAY1(const double, bars), i64 family, i64 step_down, ARRAY2(const double, maxima),
+       ARRAY2(i64, counts)) {
     ACROSS_ROWS;
     const i64 stretch = (order_0 + lanes - 1) / lanes;
-    double running = -infinity();
-    for (i64 earlier = 0; earlier < lane; earlier++)
-        running = running_maximum(running, maxima[earlier * rows + row], 1);
-    for (i64 step = lane * stretch; step < lesser((lane + 1) * stretch, order_0); step++) {
-        running = running_maximum(running, scores[order[step] * rows + row], sign);
-        hits[step * rows + row] = running >= bars[step];
+    const i64 first = lane * stretch, end = lesser(first + stretch, family);
+    if (first >= end) return;
+    double running = -INFINITE;
+    for (i64 other = 0; other < (step_down ? lane : lanes); other++)
+        running = Maximum()(running, maxima[other * rows + row]);
+    const double most = Maximum()(running, maxima[lane * rows + row]);
+    bool hit = first && running >= bars[first - 1];
+    for (i64 step = first; step < end; step++) {
+        // The bars ascend, so nothing more can change.
+        if (hit ? running >= bars[end - 1] : most < bars[step]) return;
+        if (running < most)
+            running = Maximum()(running, signed_score(scores[order[step] * rows + row], sign));
+        if (hit == (running >= bars[step])) continue;
+        hit = !hit;
+        atomicAdd((u64*)counts + counts_1 + step, hit ? 1ULL : ~0ULL);
     }
 }
