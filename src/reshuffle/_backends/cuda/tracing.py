@@ -1,7 +1,7 @@
 """Stand-ins for arrays, which turn an Array API formula that is run on them into a `Program`."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
 
@@ -67,7 +67,7 @@ class Traced:
     def within(self, place: str) -> str:
         """As `at`, for a place that may be past either end."""
         last = self.program.number(self.width - 1)
-        return self.at(f"greater(lesser({place}, {last}), 0)")
+        return self.at(self.program.let(np.dtype(np.int64), f"greater(lesser({place}, {last}), 0)"))
 
     def along(self, width: int, entry: Callable[[str], str]) -> "Traced":
         return Traced(self.program, (*self.shape[:-1], width), self.dtype, entry)
@@ -157,16 +157,17 @@ def _where(condition: Traced, x: Any, y: Any) -> Traced:
 def _concat(arrays: Sequence[Traced], *, axis: int) -> Traced:
     assert axis == -1
 
-    def join(a: Traced, b: Traced) -> Traced:
-        cut = a.program.number(a.width)
-        return Traced(
-            a.program,
-            (*np.broadcast_shapes(a.shape[:-1], b.shape[:-1]), a.width + b.width),
-            _common_dtype(a, b),
-            lambda at: f"{at} < {cut} ? {a.within(at)} : {b.within(f'{at} - {cut}')}",
-        )
+    parts, program = [x for x in arrays if x.width], arrays[0].program
+    *starts, width = accumulate((x.width for x in parts), initial=0)
+    cuts = [program.number(start) for start in starts]
 
-    return reduce(join, [x for x in arrays if x.width])
+    def entry(at: str) -> str:
+        first, *others = (x.within(f"{at} - {cut}") for x, cut in zip(parts, cuts, strict=True))
+        choices = [f"{at} >= {cut} ? {x} : " for x, cut in zip(others, cuts[1:], strict=True)]
+        return "".join(reversed(choices)) + first
+
+    leading = np.broadcast_shapes(*(x.shape[:-1] for x in parts))
+    return Traced(program, (*leading, width), _common_dtype(*parts), entry)
 
 
 def _widened(x: Traced) -> Traced:
