@@ -2,16 +2,15 @@
 
 import os
 import shutil
-import warnings
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from peers import lacking
 
 import reshuffle as rs
 from reshuffle._backends import availability, selection
@@ -44,19 +43,6 @@ def pytest_configure(config):
     status = rs.available_backends()["cupy"] if config.getoption("--gpu") else True
     if not status:
         raise pytest.UsageError(f"--gpu needs a GPU. {status.reason}")
-
-
-def lacking(reason):
-    """A user's machine may lack a tool. CI may not."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-
-
-def peer(name):
-    """Another library, to compare with or to work with."""
-    if not find_spec(name.partition(".")[0]):
-        lacking(f"{name} is not installed")
-    with warnings.catch_warnings(action="ignore"):
-        return import_module(name)
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Measures speed and memory. Run by `ci/bench`, `ci/grow` and `ci/gpu`."""

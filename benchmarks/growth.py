@@ -1,0 +1,179 @@
+"""Measures how time and memory grow with rows, features and resamples. Run it by `ci/grow`."""
+
+import argparse
+import time
+import tracemalloc
+import warnings
+from functools import partial
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+import reshuffle as rs
+from benchmarks.jobs import normal
+from benchmarks.timing import shown
+from doctools.pages import write_section
+
+
+def two(call, **options):
+    return lambda x, y, **more: call(x, y, **options, **more)
+
+
+def boot(statistic, **options):
+    return lambda x, _, **more: rs.bootstrap((x,), statistic, **options, **more)
+
+
+def mean(x, axis):
+    return x.mean(axis)
+
+
+# Each takes two (rows, features) samples. Then come its usual rows, features and resamples.
+CALLS = {
+    "`paired_test`": (two(rs.paired_test), 1000, 10, 9999),
+    "`two_sample_test`": (two(rs.two_sample_test), 1000, 10, 9999),
+    "`two_sample_test`, median": (two(rs.two_sample_test, statistic="median"), 1000, 10, 9999),
+    "`k_sample_test`": (lambda x, y, **o: rs.k_sample_test(x, y, x, **o), 1000, 10, 9999),
+    "`correlation_test`": (lambda x, y, **o: rs.correlation_test(x, y[:, 0], **o), 1000, 10, 9999),
+    "`permutation_test`, callable": (
+        lambda x, y, **o: rs.permutation_test((x, y), lambda a, b, axis: a.mean(axis), **o),
+        500,
+        4,
+        9999,
+    ),
+    "`one_sample_test`, max-t": (
+        lambda x, _, **o: rs.one_sample_test(x, adjust="max-t", **o),
+        100,
+        20_000,
+        1000,
+    ),
+    "`regression_test`, max-t": (
+        lambda x, y, **o: rs.regression_test(x, y[:, 0], y[:, 1:4], adjust="max-t", **o),
+        100,
+        10_000,
+        1000,
+    ),
+    "`autocorrelation_test`": (lambda x, _, **o: rs.autocorrelation_test(x, **o), 2500, 2, 9999),
+    "`cross_validation_test`, ridge": (
+        lambda x, y, **o: rs.cross_validation_test(Ridge(), x, y[:, 0], **o),
+        200,
+        500,
+        9999,
+    ),
+    "`bootstrap`, BCa": (boot("std"), 10_000, 1, 9999),
+    "`bootstrap`, studentized": (boot("std", method="studentized"), 10_000, 1, 9999),
+    "`bootstrap`, callable": (boot(mean), 2000, 2, 9999),
+    "`bootstrap`, blocks": (boot("mean", blocks="stationary", block_length=20), 5000, 2, 9999),
+    "`compare`": (lambda x, y, **o: rs.compare((x,), groups=y[:, 0] > 0, **o), 2000, 2, 9999),
+    "`jackknife`": (lambda x, _, n_resamples: rs.jackknife((x,), "std"), 100_000, 4, None),
+}
+
+
+def measured(call):
+    """The seconds, and the peak megabytes beyond the input, with the result."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    start = time.perf_counter()
+    call()
+    return f"{shown(time.perf_counter() - start)}, {peak / 2**20:,.0f} MB"
+
+
+def growth():
+    yield "| Call | Rows × features × resamples | Usual | 10× rows | 10× features | 10× resamples |"
+    yield "|---|--:|--:|--:|--:|--:|"
+    for title, (call, *usual) in CALLS.items():
+        cells = []
+        for grown in (None, None, 0, 1, 2):  # The first is a warm-up.
+            rows, features, resamples = (
+                size and size * (10 if at == grown else 1) for at, size in enumerate(usual)
+            )
+            x, y = normal(rows, features), normal(rows, features, seed=1)
+            job = partial(call, x, y, n_resamples=resamples)
+            cells.append(measured(job) if resamples or grown != 2 else "")
+        sizes = " × ".join(f"{size:,}" for size in usual if size)
+        yield "| " + " | ".join([title, sizes, *cells[1:]]) + " |"
+
+
+def extremes():
+    long, small = normal(10**7), normal(100)
+    users = np.random.default_rng(0).integers(10**4, size=10**7)
+    yield "| Job | Input | Time and memory |"
+    yield "|---|--:|--:|"
+    with TemporaryDirectory() as folder:
+        np.save(f"{folder}/wide.npy", normal(100, 500_000))
+        wide = np.load(f"{folder}/wide.npy", mmap_mode="r")
+        for title, size, call in [
+            (
+                "`bootstrap`, mean, BCa, 10⁷ rows, 999 resamples",
+                76,
+                lambda: rs.bootstrap(long, n_resamples=999),
+            ),
+            (
+                "`bootstrap`, std, studentized, 10⁷ rows, 99 resamples",
+                76,
+                lambda: rs.bootstrap(long, "std", method="studentized", n_resamples=99),
+            ),
+            ("`bootstrap`, median, BCa, 10⁷ rows", 76, lambda: rs.bootstrap(long, "median")),
+            (
+                "`bootstrap`, mean, 10⁷ rows in 10⁴ clusters",
+                153,
+                lambda: rs.bootstrap(long, clusters=users),
+            ),
+            (
+                "`bootstrap`, median, BCa, the same clusters",
+                153,
+                lambda: rs.bootstrap(long, "median", clusters=users),
+            ),
+            (
+                "`bootstrap`, 100 rows, 3 × 10⁷ resamples, all kept",
+                0,
+                lambda: rs.bootstrap(small, n_resamples=3e7),
+            ),
+            (
+                "`two_sample_test`, 100 + 100, 10⁸ resamples",
+                0,
+                lambda: rs.two_sample_test(small, small, n_resamples=10**8),
+            ),
+            (
+                "`autocorrelation_test`, 10⁶ rows, 999 resamples",
+                8,
+                lambda: rs.autocorrelation_test(long[: 10**6], n_resamples=999),
+            ),
+            (
+                "max-t, 100 × 500,000 in a memmap, 10,000 resamples",
+                381,
+                lambda: rs.one_sample_test(wide, adjust="max-t", n_resamples=10_000),
+            ),
+        ]:
+            yield f"| {title} | {size} MB | {measured(call)} |"
+
+
+def dask_scaling():
+    from distributed import Client, LocalCluster
+
+    x, times = normal(10_000), []
+    for workers in (1, 2):
+        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
+            for resamples in (20_000, 1_200_000):
+                start = time.perf_counter()
+                rs.correlation_test(x, x[::-1], n_resamples=resamples, executor=client)
+            times.append(time.perf_counter() - start)
+    yield (
+        f"A correlation test of 10,000 rows with 1,200,000 resamples takes {times[0]:.1f} s on one "
+        f"single-threaded Dask worker, and {times[1]:.1f} s on two: "
+        f"{times[0] / times[1]:.2f}× as fast."
+    )
+
+
+if __name__ == "__main__":
+    tables = {"growth": growth, "extremes": extremes, "dask": dask_scaling}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=tables)
+    parser.add_argument("--write", action="store_true", help="put the tables in docs/scale.md")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for name in [args.only] if args.only else tables:
+        write_section("scale.md", name, tables[name](), args.write)

@@ -1,0 +1,1 @@
+"""Measures error rates, coverage and power. Run by `ci/validate` and `ci/replicate`."""
