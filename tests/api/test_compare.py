@@ -31,20 +31,23 @@ class TestEachDesign:
         )
         assert (result.group, result.baseline) == (1, 0)
         assert_allclose(place.get(result.estimate), test.estimate)
-        assert_allclose(place.get(result.pvalue), test.pvalue, atol=0.03)
-        assert_allclose(place.get(result.adjusted_pvalue), test.adjusted_pvalue, atol=0.03)
+        assert_allclose(place.get(result.pvalue), test.pvalue, rtol=1e-12)
+        assert_allclose(place.get(result.adjusted_pvalue), test.adjusted_pvalue, rtol=1e-12)
 
     @pytest.mark.filterwarnings("ignore:The statistic is NaN")
     @pytest.mark.parametrize("relative", [False, True])
     @pytest.mark.parametrize("name", ["mean", "median"])
     def test_names_match_callables(self, name, relative, group, labels, place):
-        options = {"groups": group, "relative": relative, **labels, "rng": 1, "n_resamples": 200}
+        # All strata are then drawn as one sample, so only the distributions' laws agree.
+        pooled = name == "mean" and "strata" in labels
+        options = {"groups": group, "relative": relative, **labels, "rng": 1}
+        options["n_resamples"] = 5000 if pooled else 200
         data, summary = np.c_[V, Y[:, 0] + 9], getattr(np, name)
         named = rs.compare((place.put(data),), name, **options)
         plain = rs.compare((data,), lambda x, axis: summary(x, axis), **options)
         assert_allclose(place.get(named.estimate), plain.estimate, atol=1e-9)
-        if name == "mean" and "strata" in labels:  # All strata are then drawn as one sample.
-            assert_allclose(place.get(named.standard_error), plain.standard_error, rtol=0.25)
+        if pooled:
+            assert_allclose(place.get(named.standard_error), plain.standard_error, rtol=0.05)
         else:
             assert_allclose(
                 place.get(named.bootstrap_distribution), plain.bootstrap_distribution, atol=1e-9
@@ -113,6 +116,7 @@ def test_many_small_strata_bias_no_function_of_means():
     result = rs.compare((top, bottom), "ratio", groups=rows % 5 == 0, strata=rows // 20, **SEEDED)
     low, high = result.confidence_interval
     assert max(np.mean(result.pvalue <= 0.05), np.mean((low > 0) | (high < 0))) < 0.1
+    assert 0.4 < np.mean(result.pvalue <= 0.5) < 0.6
     with pytest.raises(ValueError, match="would pass for an effect"):
         rs.compare(top[:, 0], rs.quantile(0.95), groups=rows % 10 == 0, strata=rows // 100)
 
@@ -122,6 +126,10 @@ def test_tied_quantiles_give_no_false_evidence(method):
     counts = np.random.default_rng(0).poisson(2.67, (400, 200))
     result = rs.compare((counts,), "median", groups=np.arange(400) % 2, method=method, **SEEDED)
     assert np.mean(result.pvalue <= 0.05) < 0.07
+    groups = np.arange(400) % 2
+    shifted = counts + 2 * groups[:, None]
+    result = rs.compare((shifted,), "median", groups=groups, method=method, **SEEDED)
+    assert np.mean(result.pvalue <= 0.05) > 0.6
 
 
 def test_the_pvalue_and_the_interval_agree_in_direction():

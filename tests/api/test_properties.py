@@ -1,6 +1,8 @@
 """What every call must do, on generated input."""
 
+import itertools
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import formulas
@@ -150,30 +152,94 @@ KEYWORDS = [
 ]
 
 
+# What these calls' wrappers drop, so that the library never sees it.
+UNUSED = {
+    "regression": {"y"},
+    "compare": {"y"},
+    "autocorrelation": {"y", "strata", "clusters"},
+    "cross-validation": {"y"},
+}
+# The oddities that are valid, and change no answer.
+HARMLESS = {
+    "axis": [-1],
+    "batch": [None, 3, 10**400],
+    "workers": [None, 3],
+    "progress": [True],
+    "keep_distribution": [None, True],
+    **{key: [None] for key in ("adjust", "backend", "dtype", "executor", "strata", "clusters")},
+}
+
+
+def plain_form(keyword, oddity, result):
+    """The keywords that say plainly what an accepted oddity means, or None if it means nothing."""
+    if any(type(oddity) is type(x) and oddity == x for x in HARMLESS.get(keyword, [])):
+        return {}
+    if keyword == "n_resamples" and type(oddity) is int and oddity > 0:
+        return {keyword: np.inf if oddity == 10**400 else float(oddity)}
+    if keyword == "rng" and not isinstance(oddity, bool):
+        with suppress(TypeError, ValueError):
+            np.random.default_rng(oddity)
+            return {keyword: oddity if isinstance(oddity, int) else result.seed}
+    if keyword in ("strata", "clusters") and isinstance(oddity, list | np.ndarray):
+        if len(oddity) == N and np.size(oddity) == 0:  # No columns tell the rows apart.
+            return {keyword: np.zeros(N, int)}
+        if np.shape(oddity) == (N,) and not pd.isna(oddity).any():
+            return {keyword: pd.factorize(np.asarray(oddity))[0]}
+    if keyword in ("x", "y"):
+        values = np.asarray(oddity)
+        if values.dtype.kind in "bif" and values.size and np.isfinite(values).all():
+            return {keyword: values.astype(float)}
+    return None
+
+
+def assert_sound(result, expected):
+    for field in ("estimate", "statistic", "pvalue", "confidence_interval", "n_resamples"):
+        if hasattr(expected, field):
+            ours, theirs = getattr(result, field), getattr(expected, field)
+            assert_allclose(ours, theirs, 1e-9, 1e-12, equal_nan=False, err_msg=field, strict=True)
+    assert np.isfinite(result.estimate).all(), "the estimate is not finite"
+    if hasattr(result, "confidence_interval"):
+        assert np.all(np.less_equal(*result.confidence_interval)), "the limits are out of order"
+    if hasattr(result, "pvalue"):
+        assert np.all((result.pvalue > 0) & (result.pvalue <= 1)), "p is out of range"
+    if isinstance(result, rs.PermutationTestResult):
+        count = result.pvalue * (result.n_resamples + (not result.exact))
+        assert_allclose(count, np.round(count), err_msg="p is no share of the resamples")
+
+
 @pytest.mark.parametrize(
     "name",
     [name for name in CALLS if " " not in name or name not in TESTS]
     + ["paired t", "two-sample rank"],
 )
-def test_malformed_input_gets_our_own_error_or_a_sound_answer(name):
+def test_malformed_input_gets_our_own_error_or_the_answer_to_its_plain_form(name):
     package, failures = Path(rs.__file__).parent, []
-    for keyword in KEYWORDS:
-        for oddity in ODDITIES:
-            arguments = {
-                "x": GROUP * 1.0 if name == "auc" else PREDICTORS[:, 1],
-                "y": 1.0 if name == "one-sample" else 1.0 * GROUP,
-                "n_resamples": 9,
-                "rng": 1,
-                keyword: oddity,
-            }
-            try:
-                result = CALLS[name](**arguments)
-                assert not np.isnan(result.estimate).any()
-                assert not np.isnan(getattr(result, "pvalue", 1)).any()
-            except Exception as error:
-                last = traceback.extract_tb(error.__traceback__)[-1]
-                ours = package in Path(last.filename).parents and last.line.startswith("raise")
-                if not (ours and isinstance(error, ValueError | TypeError)):
-                    where = f"{Path(last.filename).name}:{last.lineno}"
-                    failures.append(f"{keyword}={oddity!r:.30}: {error!r:.80} at {where}")
+    usual = {
+        "x": GROUP * 1.0 if name == "auc" else PREDICTORS[:, 1],
+        "y": 1.0 if name == "one-sample" else 1.0 * GROUP,
+        "n_resamples": 9,
+        "rng": 1,
+    }
+    CALLS[name](**usual)  # Or refusing everything would pass.
+    for keyword, oddity in itertools.product(KEYWORDS, ODDITIES):
+        if keyword in UNUSED.get(name, ()):
+            continue
+        case = f"{keyword}={oddity!r:.30}"
+        try:
+            result = CALLS[name](**usual | {keyword: oddity})
+        except Exception as error:
+            last = traceback.extract_tb(error.__traceback__)[-1]
+            ours = package in Path(last.filename).parents and last.line.startswith("raise")
+            if not (ours and isinstance(error, ValueError | TypeError)):
+                failures.append(
+                    f"{case}: {error!r:.80} at {Path(last.filename).name}:{last.lineno}"
+                )
+            continue
+        if (plain := plain_form(keyword, oddity, result)) is None:
+            failures.append(f"{case} was accepted")
+            continue
+        try:
+            assert_sound(result, CALLS[name](**usual | plain))
+        except AssertionError as error:
+            failures.append(f"{case}: {error}")
     assert not failures, "\n".join(failures)

@@ -286,12 +286,57 @@ def test_estimators_match_their_formulas(name, labels, place):
         [Y, V][: 1 + paired],
         (formulas.ESTIMATORS | formulas.PAIRED_ESTIMATORS)[name],
     )
-    # Within strata, a callable's jackknife can't reweight, and agrees only to first order.
-    assert_same_bootstrap(
-        samples, name, formula, place, 0.2 if "strata" in labels else 1e-7, paired=paired, **labels
-    )
-    if "strata" not in labels or name in ("median", "spearman"):
+    # Within strata, a callable's jackknife can't reweight, so its BCa differs. See the next test.
+    same_jackknife = "strata" not in labels or name in ("median", "spearman")
+    method = "BCa" if same_jackknife else "percentile"
+    assert_same_bootstrap(samples, name, formula, place, paired=paired, method=method, **labels)
+    if same_jackknife:
         assert_same_jackknife(samples, name, formula, place, paired=paired, **labels)
+
+
+def weighted_std(w):
+    return np.sqrt(w @ (Y - w @ Y / w.sum()) ** 2 / (w.sum() - 1))
+
+
+WEIGHTED = {
+    "mean": lambda w: w @ Y / w.sum(),
+    "sum": lambda w: w @ Y,
+    "std": weighted_std,
+    "ratio": lambda w: w @ Y / (w @ V),
+}
+
+
+def stratified_acceleration(statistic, units, reweight):
+    """BCa's a, from deleting each unit. With `reweight`, the rest of its stratum replaces it."""
+    pulls = []
+    for site in (SITE == 0, SITE == 1):
+        members = np.unique(units[site])
+        kept = 1 - 1 / len(members)
+        weights = np.where(site & reweight, 1 / kept, 1.0)
+        values = np.array([statistic(weights * (units != unit)) for unit in members])
+        pulls.extend((values.mean(axis=0) - values) * (kept if reweight else 1))
+    return np.power(pulls, 3).sum(axis=0) / (6 * np.square(pulls).sum(axis=0) ** 1.5)
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["named", "callable"])
+@pytest.mark.parametrize("design", ["strata", "both"])
+@pytest.mark.parametrize("name", WEIGHTED)
+def test_stratified_bca_matches_its_formula(name, design, named, place):
+    paired, put = name == "ratio", place.put if named else np.asarray
+    result = rs.bootstrap(
+        tuple(map(put, [Y, V][: 1 + paired])),
+        name if named else (formulas.ESTIMATORS | formulas.PAIRED_ESTIMATORS)[name],
+        paired=paired, n_resamples=2000, rng=3, **LABELS[design],
+    )  # fmt: skip
+    get = place.get if named else np.asarray
+    drawn, estimate = get(result.bootstrap_distribution), WEIGHTED[name](np.ones(N))
+    gaps = np.round(drawn - estimate[:, None], 9)
+    bias = stats.norm.ppf(np.mean(gaps < 0, axis=1) + np.mean(gaps == 0, axis=1) / 2)
+    a = stratified_acceleration(WEIGHTED[name], LABELS[design].get("clusters", np.arange(N)), named)
+    z = bias + stats.norm.ppf([[0.025], [0.975]])
+    levels = stats.norm.cdf(bias + z / (1 - a * z))
+    expected = [np.quantile(row, at) for row, at in zip(drawn, levels.T, strict=True)]
+    assert_allclose(get(result.confidence_interval).T, expected, rtol=1e-7)
 
 
 @pytest.mark.parametrize("stratified", [False, True])

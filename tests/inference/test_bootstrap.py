@@ -85,10 +85,16 @@ def test_a_studentized_limit_may_be_infinite_but_not_nan():
     assert high == np.inf
 
 
-@pytest.mark.parametrize("statistic", [np.min, np.max, "median", lambda x: len(set(x))])
-def test_bca_is_finite_where_scipys_is_nan(statistic):
-    low, high = rs.bootstrap([1, 2, 3, 3, 3, 3, 4, 5, 7], statistic, rng=1).confidence_interval
-    assert -np.inf < low <= high < np.inf
+@pytest.mark.parametrize(
+    ("statistic", "varies"),
+    # Hardly any resample has all six distinct values, so that count's limits both reach the top.
+    [(np.min, True), (np.max, True), ("median", True), (lambda x: len(set(x)), False)],
+)
+def test_bca_is_finite_where_scipys_is_nan(statistic, varies):
+    result = rs.bootstrap([1, 2, 3, 3, 3, 3, 4, 5, 7], statistic, rng=1)
+    (low, high), drawn = result.confidence_interval, result.bootstrap_distribution
+    assert drawn.min() <= low <= result.estimate <= high <= drawn.max()
+    assert low < high or not varies
 
 
 def test_bca_for_a_callable_on_many_rows_deletes_groups():

@@ -17,13 +17,13 @@ def run_both(call, samples, fast, formula, place, **options):
     assert_same_test(named, call(*samples, statistic=formula, **options), place)
 
 
-def assert_same_bootstrap(samples, fast, formula, place, rtol=1e-7, **options):
+def assert_same_bootstrap(samples, fast, formula, place, **options):
     options |= {"n_resamples": 200, "rng": 3}
     named = rs.bootstrap(tuple(map(place.put, samples)), fast, **options)
     plain = rs.bootstrap(samples, formula, **options)
     for field in ("estimate", "bootstrap_distribution", "standard_error", "bias"):
         assert_allclose(place.get(getattr(named, field)), getattr(plain, field), 1e-7, 1e-9)
-    assert_allclose(place.get(named.confidence_interval), plain.confidence_interval, rtol, 1e-9)
+    assert_allclose(place.get(named.confidence_interval), plain.confidence_interval, 1e-7, 1e-9)
 
 
 def assert_same_jackknife(samples, fast, formula, place, **options):
