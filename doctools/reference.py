@@ -4,15 +4,17 @@ import inspect
 import re
 import textwrap
 
-from numpydoc.docscrape import NumpyDocString, Parameter
+from numpydoc.docscrape import NumpyDocString
 
 import reshuffle as rs
 from doctools import pages
-from reshuffle._calls.keywords import DOCS
+from reshuffle._api.keywords import DOCS
 
 PAGE = pages.DOCS / "api.md"
 PUBLIC = {name: getattr(rs, name) for name in rs.__all__}
-SHARED = {name: Parameter(name, kind, [text]) for name, (kind, text) in DOCS.items()}
+SHARED = {
+    x.name: x for x in NumpyDocString(f"Keywords.\n\nParameters\n----------\n{DOCS}")["Parameters"]
+}
 TABLES = {"Parameters": "Parameter", "Attributes": "Field"}
 SECTIONS = {"Signature", "Summary", "Extended Summary", "Returns", "Examples", *TABLES}
 

@@ -1,18 +1,19 @@
-"""Repeats Romano and Tirlea's simulations, beside our default floor and Ljung-Box.
+"""Error rates and power of the tests for time series, with Romano and Tirlea's own simulations.
 
 Run it through `ci/replicate`.
 """
 
 import argparse
 import warnings
+from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy import signal, stats
 
 import reshuffle as rs
 from doctools.pages import write_section
-from reshuffle._backends.cpu import CPU
-from reshuffle._statistics.autocorrelation import looks_nonstationary
+from reshuffle._statistics.series.stationarity import looks_nonstationary
 
 SIZES = (20, 100, 500, 1000)
 # One-sided rejection rates at 5%, from arXiv:2009.03170.
@@ -55,25 +56,27 @@ def simulate(series, n, count):
     return np.prod([noise[:, at : at + n] for at in range(int(series[-1]) + 1)], axis=0)
 
 
-def ljung_box(x):
+def ljung_box(x, lags=1):
     n, d = x.shape[1], x - x.mean(axis=1, keepdims=True)
-    r = (d[:, 1:] * d[:, :-1]).sum(axis=1) / (d * d).sum(axis=1)
-    return stats.chi2.sf(n * (n + 2) * r * r / (n - 1), 1)
+    terms = sum((d[:, k:] * d[:, :-k]).sum(axis=1) ** 2 / (n - k) for k in range(1, lags + 1))
+    return stats.chi2.sf(n * (n + 2) * terms / (d * d).sum(axis=1) ** 2, lags)
+
+
+def rejection_rate(test, *samples, **options):
+    """Series share their resamples, so each hundred gets a new seed."""
+    with warnings.catch_warnings(action="ignore", category=rs.ResamplingWarning):
+        p = [
+            test(*(x[at : at + 100] for x in samples), axis=1, rng=at, **options).pvalue
+            for at in range(0, len(samples[0]), 100)
+        ]
+    return np.mean(np.concatenate(p, axis=-1) <= 0.05)
 
 
 def rejection_rates(series, n, simulations, permutations, alternative="greater"):
     x = simulate(series, n, simulations)
-    options = {"axis": 1, "alternative": alternative, "n_resamples": permutations}
-    rates = {"Ljung-Box": np.mean(ljung_box(x) <= 0.05)}
-    with warnings.catch_warnings(action="ignore", category=rs.ResamplingWarning):
-        for test, own in TESTS.items():
-            # Series share their permutations, so each hundred gets a new seed.
-            p = [
-                rs.autocorrelation_test(x[at : at + 100], rng=at, **options, **own).pvalue[0]
-                for at in range(0, simulations, 100)
-            ]
-            rates[test] = np.mean(np.concatenate(p) <= 0.05)
-    return rates
+    test = partial(rs.autocorrelation_test, alternative=alternative, n_resamples=permutations)
+    rates = {name: rejection_rate(test, x, **own) for name, own in TESTS.items()}
+    return rates | {"Ljung-Box": np.mean(ljung_box(x) <= 0.05)}
 
 
 def beside(rate, published, simulations):
@@ -113,19 +116,51 @@ def power_table(simulations, permutations):
         )
 
 
+def joint_table(simulations, permutations):
+    yield "| Series | n | `joint=True` | Ljung-Box |"
+    yield "|---|--:|--:|--:|"
+    for series, n in product(("m = 0", "m = 1", "m = 2", "AR(1), 0.2"), (100, 500)):
+        x, options = simulate(series, n, simulations), {"n_resamples": permutations // 4 - 1}
+        ours = rejection_rate(rs.autocorrelation_test, x, lags=10, joint=True, **options)
+        yield f"| {series} | {n} | {ours:.3f} | {np.mean(ljung_box(x, 10) <= 0.05):.3f} |"
+
+
+def shift_table(simulations, permutations):
+    yield "| Both series | n | Shift | Shuffle |"
+    yield "|---|--:|--:|--:|"
+    for series, n in product(("AR(1), 0.6", "AR(1), 0.9", "random walk"), (50, 200, 1000)):
+        pair = np.split(simulate(series, n, 2 * simulations), 2)
+        rates = (
+            rejection_rate(rs.correlation_test, *pair, null=null, n_resamples=permutations)
+            for null in ("shift", "shuffle")
+        )
+        yield f"| {series} | {n} | " + " | ".join(f"{rate:.3f}" for rate in rates) + " |"
+
+
 def drift_table(simulations, _):
     yield "| Series | " + " | ".join(f"n = {n}" for n in SIZES) + " |"
     yield "|---|" + "--:|" * len(SIZES)
     for series in ("m = 0", "m = 3", *FILTERS, "trend of 3 SD"):
-        shares = (looks_nonstationary(simulate(series, n, simulations), CPU).mean() for n in SIZES)
+        shares = (looks_nonstationary(simulate(series, n, simulations)).mean() for n in SIZES)
         yield f"| {series} | " + " | ".join(f"{share:.2%}" for share in shares) + " |"
 
+
+TABLES = {
+    "size": size_table,
+    "power": power_table,
+    "joint": joint_table,
+    "drift": drift_table,
+    "shift": shift_table,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simulations", type=int, default=10_000)
     parser.add_argument("--permutations", type=int, default=2000)
     parser.add_argument("--write", action="store_true", help="put the tables in docs/series.md")
+    parser.add_argument("tables", nargs="*", default=list(TABLES), help="by default, all")
     args = parser.parse_args()
-    for name, table in (("size", size_table), ("power", power_table), ("drift", drift_table)):
-        write_section("series.md", name, table(args.simulations, args.permutations), args.write)
+    for name in args.tables:
+        write_section(
+            "series.md", name, TABLES[name](args.simulations, args.permutations), args.write
+        )

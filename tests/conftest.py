@@ -13,9 +13,9 @@ from hypothesis import HealthCheck, settings
 from peers import lacking
 
 import reshuffle as rs
+from reshuffle._api import entry
 from reshuffle._backends import availability, selection
 from reshuffle._backends.cpu import CPU
-from reshuffle._calls import entry
 
 # Plots must open no window. matplotlib reads this when it is first imported.
 os.environ["MPLBACKEND"] = "Agg"

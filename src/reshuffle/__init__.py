@@ -1,11 +1,9 @@
 """Permutation tests, the bootstrap and the jackknife, on NumPy and CuPy."""
 
-from reshuffle._backends.availability import available_backends
-from reshuffle._backends.selection import use_backend
-from reshuffle._calls.bootstrap import bootstrap
-from reshuffle._calls.compare import compare
-from reshuffle._calls.cross_validation import cross_validate, cross_validation_test
-from reshuffle._calls.hypotheses import (
+from reshuffle._api.bootstrap import bootstrap
+from reshuffle._api.compare import compare
+from reshuffle._api.cross_validation import cross_validate, cross_validation_test
+from reshuffle._api.hypotheses import (
     correlation_test,
     k_sample_test,
     one_sample_test,
@@ -13,10 +11,12 @@ from reshuffle._calls.hypotheses import (
     permutation_test,
     two_sample_test,
 )
-from reshuffle._calls.indices import bootstrap_indices, permutation_indices
-from reshuffle._calls.jackknife import jackknife
-from reshuffle._calls.regression import regression_test
-from reshuffle._calls.series import autocorrelation_test
+from reshuffle._api.indices import bootstrap_indices, permutation_indices
+from reshuffle._api.jackknife import jackknife
+from reshuffle._api.regression import regression_test
+from reshuffle._api.series import autocorrelation_test
+from reshuffle._backends.availability import available_backends
+from reshuffle._backends.selection import use_backend
 from reshuffle._errors import BackendUnavailableError, ResamplingWarning
 from reshuffle._results import (
     BootstrapResult,
@@ -26,8 +26,8 @@ from reshuffle._results import (
     JackknifeResult,
     PermutationTestResult,
 )
-from reshuffle._statistics.means import from_means
-from reshuffle._statistics.quantiles import quantile
+from reshuffle._statistics.estimators.means import from_means
+from reshuffle._statistics.estimators.quantiles import quantile
 
 __version__ = "0.1.0"
 

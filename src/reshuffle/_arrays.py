@@ -7,11 +7,14 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from array_api_compat import array_namespace, device
+from numpy.typing import NDArray
 
 # The standard has no protocol types yet.
 Array: TypeAlias = Any
 DType: TypeAlias = Any
 Namespace: TypeAlias = Any
+# On the host.
+Integers: TypeAlias = NDArray[np.int64]
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 
 # For a type of array, what runs a formula on it as one kernel. A backend adds its own.
@@ -102,6 +105,13 @@ def nonzero_or_one(x: Array) -> Array:
 
 
 @fused
+def power_of_two(x: Array) -> Array:
+    """The largest that is at most x, or 1 for 0. Dividing by it rounds nothing."""
+    xp = namespace(x)
+    return 2.0 ** xp.floor(xp.log2(nonzero_or_one(x)))
+
+
+@fused
 def norm(x: Array) -> Array:
     """The Euclidean length, with no overflow or underflow in the squares."""
     xp = namespace(x)
@@ -176,6 +186,13 @@ def cut(length: int, width: int) -> list[slice]:
     """Consecutive ranges of `width`, or of one if that is less, that cover `length`."""
     width = max(width, 1)
     return [slice(at, min(at + width, length)) for at in range(0, length, width)]
+
+
+def bounds_of(sizes: Sequence[int] | Integers) -> Integers:
+    """Where each of some consecutive ranges starts, and where the last ends."""
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, out=bounds[1:])
+    return bounds
 
 
 def ranges_of(sizes: Iterable[int]) -> list[slice]:

@@ -30,6 +30,11 @@ def warn(message: str) -> None:
     warnings.warn(message, ResamplingWarning, stacklevel=level)
 
 
+def refuse_past(count: float, limit: int, what: str, remedy: str) -> None:
+    if count > limit:
+        raise ValueError(f"{what} is {count:,}, past the limit of {limit:,}. {remedy}")
+
+
 def require(module: str, needed_by: str) -> Any:
     """Import a module of a package that is not a dependency."""
     package = module.partition(".")[0].replace("sklearn", "scikit-learn")

@@ -157,7 +157,9 @@ UNUSED = {
     "regression": {"y"},
     "compare": {"y"},
     "autocorrelation": {"y", "strata", "clusters"},
-    "cross-validation": {"y"},
+    "cross-validation": {"y", "axis", "nan_policy", "two_sided"},
+    "bootstrap": {"adjust", "two_sided"},
+    "auc": {"adjust", "two_sided"},
 }
 # The oddities that are valid, and change no answer.
 HARMLESS = {

@@ -1,6 +1,7 @@
 """Choosing a backend, falling back from one, and compiling for the GPU without a card."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -123,3 +124,16 @@ def test_importing_loads_nothing_heavy():
         [sys.executable, "-c", code], text=True, env=os.environ
     ).split()
     assert not {"numba", "cupy", "scipy", "pandas", "matplotlib"} & set(loaded)
+
+
+def test_shuffles_leave_all_the_shared_memory_to_their_rows():
+    """The longest shuffle needs 64 KiB, which is all that a T4 has."""
+    if not find_spec("cupy"):
+        lacking("CuPy is not installed")
+    from cuda_shim import nvrtc_compiled
+
+    ptx = nvrtc_compiled(cuda.source(), "-arch=compute_75").decode()
+    fixed = re.findall(r"^\s*\.shared .* (\w+)\[\d+\];", ptx, re.MULTILINE)
+    body = ptx.split(".entry shuffles(")[1].split(".entry")[0]
+    assert fixed
+    assert not [name for name in fixed if name in body]

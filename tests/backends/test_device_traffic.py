@@ -17,6 +17,7 @@ from reshuffle._engine import Engine
 GIB = 2**30
 X, Y = np.random.default_rng(0).normal(size=(2, 80))
 WIDE, USER = np.random.default_rng(1).normal(size=(80, 50)), np.arange(80) // 2
+LONG = np.random.default_rng(2).normal(size=(2, 500))
 # Each call, and its most launches in a batch and in all, and its copies to the host.
 CALLS = {
     "one sample": (lambda put, **o: rs.one_sample_test(put(X), **o), 5, 15, 0),
@@ -25,6 +26,8 @@ CALLS = {
     "ks": (lambda put, **o: rs.two_sample_test(put(X), put(Y), "ks", **o), 9, 45, 0),
     "median": (lambda put, **o: rs.two_sample_test(put(X), put(Y), "median", **o), 17, 45, 0),
     "correlation": (lambda put, **o: rs.correlation_test(put(X), put(Y), **o), 6, 30, 0),
+    "shift": (lambda put, **o: rs.correlation_test(*map(put, LONG), null="shift", **o), 9, 40, 0),
+    "joint": (lambda put, **o: rs.autocorrelation_test(put(X), 20, joint=True, **o), 12, 50, 0),
     "max-t": (lambda put, **o: rs.one_sample_test(put(WIDE), adjust="max-t", **o), 10, 40, 0),
     "regression": (
         lambda put, **o: rs.regression_test(put(WIDE), X, Y, adjust="max-t", **o), 15, 70, 0

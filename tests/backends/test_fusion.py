@@ -12,6 +12,7 @@ from reshuffle._arrays import (
     namespace,
     norm,
     pick,
+    power_of_two,
     running_maximum,
     running_total,
     runs,
@@ -112,3 +113,10 @@ def test_one_kernel_serves_every_size_and_constant(shim):
 def test_a_formula_may_not_branch_on_its_data(gpu):
     with pytest.raises(TypeError, match="can't branch"):
         fused(lambda x: x if total(x) > 0 else -x)(gpu.ones((1, 3), np.float64))
+
+
+def test_powers_of_two_are_exact(gpu):
+    """CUDA's pow can be off by a bit, and a scale that is not exact would break ties."""
+    exponents = np.arange(-1070, 1023)[None, :]
+    found = power_of_two(gpu.asarray(np.ldexp(1.5, exponents)))
+    assert_array_equal(gpu.to_host(found), np.ldexp(1.0, exponents))

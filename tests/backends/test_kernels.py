@@ -99,7 +99,7 @@ def test_a_card_with_little_shared_memory_shuffles_alike(shim, monkeypatch):
     monkeypatch.setattr(type(shim), "most_shared_bytes", lambda _: 48 * 1024)
     bounds, drawn = np.array([0, 13_000, 13_005, 29_000]), np.empty((2, 3, 29_000), np.int32)
     for backend, out in zip((shim, CPU), drawn, strict=True):
-        backend.shuffle(np.uint64(5), 0, bounds, out)
+        backend.draw("shuffles", (np.uint64(5), 0, bounds), out)
     assert shim.grids["shuffles"].shared_bytes == 0
     assert_array_equal(*drawn)
 

@@ -4,12 +4,15 @@ import mmap
 
 import numpy as np
 import pytest
+from drawing import Draws
 from numpy.testing import assert_array_equal
 from peers import peer
 from processes import posix
 
-from reshuffle._backends.resampler import Batch, Resampler
-from reshuffle._plans import Draws, Replacement, Shuffles, bounds_of, key_of
+from reshuffle._arrays import bounds_of
+from reshuffle._engine.loop import Batch
+from reshuffle._plans.replacement import Replacement
+from reshuffle._plans.shuffles import Shuffles
 
 
 @posix
@@ -29,6 +32,6 @@ def test_offsets_past_two_to_the_31(kind, place):
     else:
         pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", 0x4000))
         out = np.frombuffer(pages, np.int32).reshape(rows, pitch)
-    source = Resampler(backend, Draws(kind(bounds_of([7, n - 7])), key_of(1)))
-    source.fill(Batch(range(rows)), out)
+    source = Draws(kind(bounds_of([7, n - 7])), 1).on(backend)
+    source.plan.fill(source, Batch(range(rows)), out)
     assert_array_equal(place.get(out[:, :n]), place.get(source.indices(Batch(range(rows)))))

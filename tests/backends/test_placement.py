@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold
 import reshuffle as rs
 from reshuffle._backends import selection
 from reshuffle._backends.selection import is_device_array, on_host
-from reshuffle._calls import run_test
+from reshuffle._drivers.outputs import Outputs
 
 X, Y = np.random.default_rng(0).normal(size=(2, 24, 3))
 A, B = X[:, 0], Y[:, 0]
@@ -248,7 +248,7 @@ def test_the_drivers_and_libraries_errors_count_as_a_full_card(message, card):
 def test_a_null_distribution_does_not_fill_the_card_later(card, monkeypatch):
     result = rs.one_sample_test(A, backend="auto", **SEEDED)
     card.room = 0
-    monkeypatch.setattr(run_test.Outputs, "distribution", None)
+    monkeypatch.setattr(Outputs, "distribution", None)
     assert (result.backend, result.null_distribution.shape) == ("cupy", (40,))
 
 

@@ -344,7 +344,7 @@ def test_stratified_bca_matches_its_formula(name, design, named, place):
 def test_bca_deletes_the_same_groups_of_clusters_as_for_a_callable(
     q, stratified, place, monkeypatch
 ):
-    monkeypatch.setattr("reshuffle._calls.deletions.MOST_DELETIONS", 10)
+    monkeypatch.setattr("reshuffle._statistics.estimators.deletions.MOST_DELETIONS", 10)
     rng = np.random.default_rng(1)
     x, user = rng.lognormal(size=(300, 2)), rng.integers(47, size=300)
 

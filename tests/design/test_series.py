@@ -6,15 +6,17 @@ import formulas
 import numpy as np
 import pytest
 from agreement import assert_same_bootstrap, assert_same_jackknife
+from drawing import Draws
 from numpy.testing import assert_allclose, assert_array_equal
 from peers import peer
 from scipy import signal, stats
 
 import reshuffle as rs
 from reshuffle._backends.cpu import CPU
-from reshuffle._backends.resampler import Batch, Resampler
-from reshuffle._plans import Blocks, Draws
-from reshuffle._statistics.autocorrelation import default_bandwidth, looks_nonstationary
+from reshuffle._engine.loop import Batch
+from reshuffle._plans.blocks import Blocks
+from reshuffle._statistics.series.autocorrelation import default_bandwidth
+from reshuffle._statistics.series.stationarity import looks_nonstationary
 from simulations import replication
 
 KINDS = ["stationary", "circular", "moving"]
@@ -159,7 +161,7 @@ def test_bad_input(message, call):
 
 
 def block_rows(plan, rows):
-    return Resampler(CPU, Draws(plan, 1)).indices(Batch(range(rows)))
+    return Draws(plan, 1).on(CPU).indices(Batch(range(rows)))
 
 
 @pytest.mark.parametrize("length", [1.5, 20, 700])
@@ -238,3 +240,55 @@ def test_the_block_jackknife_of_a_mean_is_the_error_of_its_block_means():
     x = autoregression(0.5, 120)
     result = rs.jackknife(x, blocks="moving", block_length=10)
     assert result.standard_error == pytest.approx(stats.sem(x.reshape(12, 10).mean(axis=1)))
+
+
+@pytest.mark.parametrize("name", ["autocorrelation", "autocovariance", "plain"])
+def test_the_joint_test_adds_the_squares_of_the_lags(name, place):
+    x, lags = np.round(np.exp(autoregression(0.2, 43, 3)), 1), [4, 1, 9]
+    result = rs.autocorrelation_test(
+        place.put(x), lags, 4, statistic=name, joint=True, adjust="single-step", n_resamples=40,
+        rng=1,
+    )  # fmt: skip
+    orders = np.vstack([range(43), rs.permutation_indices(43, 40, rng=1)])
+    sums = np.array([
+        [sum(by_double_sums(own[at], lag, name, 4) ** 2 for lag in lags) for own in x.T]
+        for at in orders
+    ])  # fmt: skip
+    assert_allclose(place.get(result.statistic), sums[0])
+    assert_allclose(place.get(result.null_distribution), sums[1:])
+    assert_allclose(place.get(result.pvalue), (sums >= sums[0]).mean(axis=0))
+    largest = sums.max(axis=1, keepdims=True)
+    assert_allclose(place.get(result.adjusted_pvalue), (largest >= sums[0]).mean(axis=0))
+    each = np.array([[by_double_sums(own, lag, "plain", 0) for own in x.T] for lag in lags])
+    assert_allclose(place.get(result.estimate), np.sqrt((each**2).mean(axis=0) / 43))
+
+
+def test_the_joint_test_counts_ties():
+    x = np.array([0, 0, 0.3, 0.3, 0, 0.1, 0])
+    null = np.array([
+        sum(by_double_sums(np.array(own), lag, "plain", 0) ** 2 for lag in (1, 2))
+        for own in itertools.permutations(x)
+    ])  # fmt: skip
+    result = rs.autocorrelation_test(x, 2, statistic="plain", joint=True)
+    assert result.pvalue == pytest.approx(np.mean(null >= null[0] - 1e-9))
+    assert rs.autocorrelation_test(np.ones(30), 3, joint=True).pvalue == 1
+
+
+def test_the_joint_test_holds_where_ljung_box_does_not():
+    x = replication.simulate("m = 2", 300, 500)
+    rate = replication.rejection_rate(
+        rs.autocorrelation_test, x, lags=10, joint=True, n_resamples=99
+    )
+    assert rate < 0.07 < 0.2 < np.mean(replication.ljung_box(x, 10) <= 0.05)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("outlier", [1e9, -1e13])
+def test_an_outlier_spoils_no_resample_that_leaves_it_out(kind, outlier, place):
+    x = np.random.default_rng(0).normal(size=200)
+    x[5] = outlier
+    design = {"blocks": kind, "block_length": 10, "n_resamples": 50, "rng": 1}
+    result = rs.bootstrap(place.put(x), "std", method="percentile", **design)
+    expected = x[rs.bootstrap_indices(200, **design)].std(axis=1, ddof=1)
+    assert (expected < 2).any()
+    assert_allclose(place.get(result.bootstrap_distribution), expected, rtol=1e-8)

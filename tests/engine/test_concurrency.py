@@ -109,7 +109,7 @@ def test_many_callers_share_one_set_of_threads():
 def test_an_interrupted_read_of_the_distribution_can_be_repeated(monkeypatch):
     result, expected = (rs.one_sample_test(X, rng=1) for _ in range(2))
     with monkeypatch.context() as patch:
-        patch.setattr("reshuffle._calls.outputs.Outputs.distribution", None)
+        patch.setattr("reshuffle._drivers.outputs.Outputs.distribution", None)
         with pytest.raises(TypeError):
             result.null_distribution  # noqa: B018
     assert_array_equal(result.null_distribution, expected.null_distribution)

@@ -252,7 +252,9 @@ REFUSALS = {
     r"`rng`": lambda: rs.bootstrap(X, rng="seed"),
     r"`q` must be": lambda: rs.quantile(95),
     r"`dtype`": lambda: rs.bootstrap(X, dtype=np.int32),
-    r"'n_permutations'.*n_resamples": lambda: rs.one_sample_test(X, n_permutations=9),
+    r"unexpected keyword argument 'n_permutations'": lambda: rs.one_sample_test(
+        X, n_permutations=9
+    ),
     r"about 10\^40 arrangements.*100,000,000,000": lambda: rs.one_sample_test(
         range(133), n_resamples=np.inf
     ),

@@ -5,37 +5,31 @@ import math
 
 import numpy as np
 import pytest
-from drawing import drawn
+from drawing import Draws, drawn
 from numpy.testing import assert_array_equal
 from scipy import stats
 
 import reshuffle as rs
+from reshuffle._arrays import bounds_of
 from reshuffle._backends.cpu import CPU
-from reshuffle._backends.products import products_of
-from reshuffle._backends.resampler import Batch, Resampler
-from reshuffle._backends.sums import sums_of
-from reshuffle._plans import (
-    Blocks,
-    Draws,
-    Relabelling,
-    Replacement,
-    Shuffles,
-    SignFlips,
-    bounds_of,
-    draws_for_test,
-    key_of,
-)
+from reshuffle._engine.loop import Batch
+from reshuffle._plans.blocks import Blocks
+from reshuffle._plans.flips import SignFlips
+from reshuffle._plans.relabelling import Relabelling
+from reshuffle._plans.replacement import Replacement
+from reshuffle._plans.resampler import key_of
+from reshuffle._plans.shuffles import Shuffles
 
 MASK = 2**64 - 1
 RARE = 1e-5
 
 
 def groups(*sizes):
-    return Relabelling(np.array(sizes if np.ndim(sizes[0]) else [sizes]))
+    return Relabelling.of(np.array(sizes if np.ndim(sizes[0]) else [sizes]))
 
 
 def independent(plan, rows, seed=1):
-    return drawn(Draws(plan, key_of(seed)), rows)
+    return drawn(Draws(plan, seed), rows)
 
 
 def assert_uniform(outcomes, cells):
@@ -86,24 +80,24 @@ class TestSmallDesigns:
         assert_uniform(independent(plan, 100 * count), count)
 
     def test_enumeration_starts_from_the_data_and_misses_nothing(self, plan, count):
-        rows = drawn(draws_for_test(plan, count, 0), count)
+        rows = drawn(Draws(plan, 0, count), count)
         assert plan.count == count == len(np.unique(rows, axis=0))
-        assert plan.log10_count == pytest.approx(math.log10(count))
-        observed = 1 if isinstance(plan, SignFlips) else getattr(plan, "observed", range(plan.n))
+        assert plan.log10_count() == pytest.approx(math.log10(count))
+        observed = 1 if isinstance(plan, SignFlips) else plan.observed
         assert_array_equal(rows[0], observed)
         assert_array_equal(
             np.unique(rows, axis=0), np.unique(independent(plan, 30 * count), axis=0)
         )
 
     def test_sampling_repeats_nothing_and_leaves_out_the_data(self, plan, count):
-        sampled = drawn(draws_for_test(plan, count - 1, 3), count - 1)
-        others = drawn(draws_for_test(plan, count, 3), count)[1:]
+        sampled = drawn(Draws(plan, 3, count - 1), count - 1)
+        others = drawn(Draws(plan, 3, count), count)[1:]
         assert_array_equal(np.unique(sampled, axis=0), np.unique(others, axis=0))
 
 
 @pytest.mark.parametrize("n", [3, 4, 11, 40, 62])
 def test_sampled_ranks_are_uniform_over_seeds(n):
-    pairs = np.array([drawn(draws_for_test(SignFlips(n), 2, seed), 2) for seed in range(6000)])
+    pairs = np.array([drawn(Draws(SignFlips(n), seed, 2), 2) for seed in range(6000)])
     if n <= 4:
         assert_uniform(pairs.reshape(6000, -1), (2**n - 1) * (2**n - 2))
     else:
@@ -112,7 +106,7 @@ def test_sampled_ranks_are_uniform_over_seeds(n):
 
 @pytest.mark.parametrize("plan", [groups(33, 33), groups(3, 3000), Shuffles(bounds_of([20]))])
 def test_ranks_near_63_bits_are_distinct_and_fair(plan):
-    rows = drawn(draws_for_test(plan, 4000, 1), 4000)
+    rows = drawn(Draws(plan, 1, 4000), 4000)
     assert plan.count > 2**32
     assert len({row.tobytes() for row in rows}) == 4000
     assert_array_equal(np.sort(rows, axis=1), np.broadcast_to(range(plan.n), rows.shape))
@@ -236,25 +230,25 @@ LARGE = [
     Replacement(bounds_of([2, 32, 33, 5, 31]), omit_one=True),
     Replacement(bounds_of([32, 1, 20])),
 ]
-EVERY_KIND = [Draws(plan, key_of(4)) for plan in LARGE] + [
-    draws_for_test(plan, count - shortfall, 4)
+EVERY_KIND = [Draws(plan, 4) for plan in LARGE] + [
+    Draws(plan, 4, count - shortfall)
     for (plan, count), shortfall in itertools.product(SMALL.values(), (0, 1))
 ]
 
 
 @pytest.mark.parametrize("draws", EVERY_KIND)
 def test_every_backend_draws_the_same_bits_and_adds_them_up(draws, place):
-    plan, start = draws.plan, 3 if draws.count else 2**33
+    plan, start = draws.plan, 3 if draws.resamples else 2**33
     rows = drawn(draws, 21, start=start)
     assert_array_equal(drawn(draws, 21, place.backend, start), rows)
     for features in (1, 3, 6, 9):
         terms = np.random.default_rng(0).normal(size=(3, features, plan.n))
-        source, batch = Resampler(place.backend, draws), Batch(range(start, start + 21))
+        source, batch = draws.on(place.backend), Batch(range(start, start + 21))
         on_device = [place.put(term) for term in terms]
         if isinstance(plan, Shuffles):
             for moving in (terms, terms[:, :1]):
-                sums = products_of(
-                    source, [(a, [place.put(b)]) for a, b in zip(on_device, moving, strict=True)]
+                sums = source.products(
+                    [(a, [place.put(b)]) for a, b in zip(on_device, moving, strict=True)]
                 )
                 expected = (terms[:, :, None] * moving[:, :, rows]).sum(axis=-1)
                 np.testing.assert_allclose(
@@ -269,7 +263,7 @@ def test_every_backend_draws_the_same_bits_and_adds_them_up(draws, place):
                 [terms[:, :, rows[:, a:b]].sum(axis=-1) for a, b in itertools.pairwise(cuts)],
                 axis=2,
             )
-        sums = sums_of(source, on_device).read(batch)
+        sums = source.sums(on_device).read(batch)
         np.testing.assert_allclose(place.get(tuple(sums)), expected, atol=1e-9)
 
 
@@ -284,7 +278,7 @@ def test_every_backend_draws_the_same_bits_and_adds_them_up(draws, place):
     ],
 )
 def test_products_with_relabelled_partners(plan, features, place):
-    rng, draws = np.random.default_rng(0), Draws(plan, key_of(1))
+    rng, draws = np.random.default_rng(0), Draws(plan, 1)
     terms = rng.normal(size=(2, features, plan.n))
     strata = np.repeat(range(len(plan.sizes)), plan.sizes.sum(axis=1))
     by_cell = rng.normal(size=(2, 5, 1, *plan.sizes.shape))
@@ -294,7 +288,7 @@ def test_products_with_relabelled_partners(plan, features, place):
         (place.put(term), [place.put(x[:, strata, plan.labels]) for x in own])
         for term, own in zip(terms, by_cell, strict=True)
     ]
-    sums = products_of(Resampler(place.backend, draws), products).read(Batch(range(21)))
+    sums = draws.on(place.backend).products(products).read(Batch(range(21)))
     expected = np.einsum("tfn,tpbn->tfpb", terms, by_cell[:, :, 0, strata, labels])
     np.testing.assert_allclose(place.get(tuple(sums)), expected, atol=1e-9)
 
@@ -306,7 +300,7 @@ def test_the_shortest_corrected_masks_are_uniform(sizes, count):
 
 def test_a_long_relabelling_treats_rows_alike():
     plan = groups(11_000, 22_001)
-    members = Resampler(CPU, Draws(plan, key_of(1))).counts(Batch(range(400)))
+    members = Draws(plan, 1).on(CPU).counts(Batch(range(400)))
     assert_array_equal(members.sum(axis=1), 11_000)
     for part in np.array_split(members, 7, axis=1):
         law = stats.hypergeom(plan.n, 11_000, part.shape[1])

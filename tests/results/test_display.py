@@ -26,7 +26,7 @@ FEW = {"n_resamples": 199, "rng": 7}
 
 
 def folds(put):
-    about = About(title="Cross-validation", statistic="accuracy")
+    about = About(title="Cross-validation", label="accuracy")
     return rs.CrossValidationResult(put(0.75), put([0.5, 1.0, 0.75]), 7, "numpy", about)
 
 
@@ -114,7 +114,7 @@ def test_an_exact_test_in_full():
             "0.01 (two-sided) Monte Carlo 95% 0 to 0.03",
         ),
         (lambda: rs.two_sample_test(X, Y, "rank", **FEW), "Mann-Whitney U"),
-        (lambda: rs.two_sample_test(X, Y, "rank", strata=(GROUPS, GROUPS)), "rank statistic"),
+        (lambda: rs.two_sample_test(X, Y, "rank", strata=(GROUPS, GROUPS)), "score statistic of"),
         (lambda: rs.k_sample_test(X, Y, **FEW), "Welch's F"),
         (lambda: rs.regression_test(X, WIDE[:, :2], statistic="t", **FEW), "Regression test: F"),
         (lambda: rs.bootstrap(X, confidence_level=0.999, **FEW), "99.9% BCa interval"),

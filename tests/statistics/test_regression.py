@@ -5,13 +5,14 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from drawing import cluster_signs, drawn
+from drawing import Draws, cluster_signs, drawn
 from least_squares import null_residuals, refit
 from numpy.testing import assert_allclose
 from peers import peer
 
 import reshuffle as rs
-from reshuffle._plans import Shuffles, bounds_of, draws_for_test
+from reshuffle._arrays import bounds_of
+from reshuffle._plans.shuffles import Shuffles
 
 N = 36
 RNG = np.random.default_rng(0)
@@ -43,7 +44,7 @@ def test_each_resample_equals_a_refit(statistic, design, stratified, columns, fe
     nuisance = np.c_[Z, strata[:, None] == np.unique(strata)]
     residuals = null_residuals(y[:, -1], nuisance)
     if design == "shuffled":
-        orders = drawn(draws_for_test(Shuffles(bounds_of(np.bincount(strata))), 12, 1), 12)
+        orders = drawn(Draws(Shuffles(bounds_of(np.bincount(strata))), 1, 12), 12)
         resamples = residuals[orders.argsort(axis=1)]
     else:
         resamples = residuals * cluster_signs(np.arange(N) if clusters is None else clusters, 12)

@@ -58,4 +58,6 @@ template <typename T> T atomicCAS(T* at, T old, T value) { return replaced(at, *
 #define rint __builtin_rint
 #define log2 __builtin_log2
 #define hypot __builtin_hypot
-#define pow __builtin_pow
+#define ldexp __builtin_ldexp
+// CUDA's can be an ulp out, even where the answer is a power of two.
+#define pow(a, b) __builtin_nextafter(__builtin_pow(a, b), 0)

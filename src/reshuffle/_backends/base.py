@@ -63,11 +63,12 @@ class Side(NamedTuple):
 
     sign: int
     step_down: bool
-    # Every feature: first the `family` that resampling can change, in ascending order of `bars`.
+    # Every feature: first the `family` that resampling can change, in ascending order of their
+    # critical values.
     order: Array
     family: int
     # In that order, the least score that is a hit for each.
-    ordered_bars: Array
+    critical: Array
 
 
 @fused
@@ -167,11 +168,11 @@ class Backend(ABC):
         return Cost(24.0 * features * n, 4.0 * features * n)
 
     def signed_totals(self, weights: Array, order: Array, first: Array, end: Array) -> Array:
-        """For each case, the weight of its rivals below it, less that of those above.
+        """For each case, the weight of some reference rows below it, less that of those above.
 
-        The rivals' whole-number weights are (features or 1, resamples, n), and their sorted order
-        (features, rivals). A case ties with those from `first` up to `end`, which are
-        (features, cases). The result is (features, resamples, cases).
+        Whole-number weights are (features or 1, resamples, n), and the reference rows' sorted order
+        (features, m). A case ties with those from `first` up to `end`, which are (features, cases).
+        The result is (features, resamples, cases).
         """
         xp, rows = self.xp, weights.shape[1]
 
@@ -223,15 +224,15 @@ class Backend(ABC):
     def maximum_counts(self, scores: Array, side: Side) -> list[Array]:
         """Each feature's own hits; and in the side's order, how max-t's hits change at each.
 
-        For max-t, a resample is a hit if any feature of the family reaches the bar or, in
-        step-down, any up to this one. NaN reaches every bar. Both are (features, 1).
+        For max-t, a resample is a hit if any feature of the family, or in step-down any up to this
+        one, reaches the critical value. NaN reaches them all. Both counts are (features, 1).
         """
         xp = self.xp
         ordered = signed(xp.take(scores, side.order, axis=0), side.sign)
-        own = scores.shape[1] - count(ordered < side.ordered_bars[:, None])
-        rivals = xp.where(self.arange(0, scores.shape[0]) < side.family, ordered.T, -xp.inf)
-        maxima = running_maximum(rivals) if side.step_down else largest(rivals)
-        hits = count((maxima >= side.ordered_bars).T)
+        own = scores.shape[1] - count(ordered < side.critical[:, None])
+        family = xp.where(self.arange(0, scores.shape[0]) < side.family, ordered.T, -xp.inf)
+        maxima = running_maximum(family) if side.step_down else largest(family)
+        hits = count((maxima >= side.critical).T)
         steps = hits - xp.concat([xp.zeros_like(hits[:1, :]), hits[:-1, :]])
         return [xp.take(own, xp.argsort(side.order), axis=0), steps]
 
@@ -304,8 +305,9 @@ class KernelBackend(Backend):
     def run(self, kernel: str, *args: Any) -> None:
         """Run a kernel, whose last argument receives its result."""
 
-    def shuffle(self, key: Any, start: int, bounds: Array, out: Array) -> None:
-        self.run("shuffles", key, start, bounds, out)
+    @abstractmethod
+    def draw(self, kernel: str, args: Sequence[Any], out: Array, rows: Array = None) -> None:
+        """Run a kernel that fills an index matrix, with places that stand for `rows`, if given."""
 
     def stacked(self, terms: Sequence[Array]) -> Array:
         return self.xp.ascontiguousarray(self.xp.concat(terms) if len(terms) > 1 else terms[0])

@@ -4,9 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float
+from reshuffle._arrays import Array, Integers, as_float, bounds_of
 from reshuffle._backends.base import Backend
-from reshuffle._plans import Integers, bounds_of
 
 
 class Segments:

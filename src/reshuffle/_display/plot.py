@@ -1,30 +1,28 @@
 """Chooses the plot that suits a result."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from reshuffle._display import canvas, plot_many, plot_one
-from reshuffle._display.table import Table
-from reshuffle._results import BootstrapResult, JackknifeResult, PermutationTestResult, Result
+from reshuffle._display.table import Result, Table
+
+
+def _suited(result: Result, table: Table) -> Callable[[Any, Result, Table], None]:
+    if "score" in table.columns:
+        return plot_one.fold_scores
+    if "statistic" in table.columns:
+        if table.size == 1:
+            return plot_one.null_distribution
+        return plot_many.lags if table.size == len(result.about.lags or ()) else plot_many.features
+    if table.size > 1:
+        return plot_many.intervals
+    return plot_one.bootstrap_distribution if "ci_low" in table.columns else plot_one.influence
 
 
 def draw(result: Result, ax: Any) -> Any:
     ax, table = canvas.new_axes() if ax is None else ax, Table.of(result)
     with np.errstate(all="ignore"):
-        match result:
-            case PermutationTestResult() if table.size == 1:
-                plot_one.null_distribution(ax, result, table)
-            case PermutationTestResult() if table.size == len(result.about.lags or ()):
-                plot_many.lags(ax, result, table)
-            case PermutationTestResult():
-                plot_many.features(ax, result, table)
-            case BootstrapResult() | JackknifeResult() if table.size > 1:
-                plot_many.intervals(ax, result, table)
-            case BootstrapResult():
-                plot_one.bootstrap_distribution(ax, result, table)
-            case JackknifeResult():
-                plot_one.influence(ax, result, table)
-            case _:
-                plot_one.fold_scores(ax, result, table)
+        _suited(result, table)(ax, result, table)
     return ax

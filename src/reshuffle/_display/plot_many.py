@@ -9,14 +9,8 @@ from reshuffle._arrays import Array
 from reshuffle._display import canvas, words
 from reshuffle._display.digits import counted, percent
 from reshuffle._display.histogram import tie_width
-from reshuffle._display.table import Table, floats
+from reshuffle._display.table import Result, Table, floats
 from reshuffle._display.thresholds import LEVEL, null_band
-from reshuffle._results import (
-    BootstrapResult,
-    ComparisonResult,
-    JackknifeResult,
-    PermutationTestResult,
-)
 
 FAMILY_WISE = f"{percent(LEVEL)} family-wise threshold"
 
@@ -46,7 +40,7 @@ def _threshold(ax: Any, bounds: Array, label: str) -> None:
         canvas.remark(ax, f"The {label} is out of reach")
 
 
-def _statistics(ax: Any, result: PermutationTestResult, table: Table, kept: Array) -> str:
+def _statistics(ax: Any, result: Result, table: Table, kept: Array) -> str:
     centre = floats(result.about.null_value).ravel()
     values = table.columns["statistic"] - centre
     bounds = np.array(
@@ -56,10 +50,10 @@ def _statistics(ax: Any, result: PermutationTestResult, table: Table, kept: Arra
     _threshold(ax, bounds, f"{FAMILY_WISE} (max-t)")
     passed = (values < bounds[0] - tie) | (values > bounds[1] + tie)
     _points(ax, np.arange(table.size), values, passed, "Beyond it")
-    return words.statistic(result) + (" minus its null value" if centre.any() else "")
+    return f"{result.about.label}{' minus its null value' * bool(centre.any())}"
 
 
-def _pvalues(ax: Any, result: PermutationTestResult, table: Table) -> str:
+def _pvalues(ax: Any, result: Result, table: Table) -> str:
     p, method = table.deciding_pvalue, result.about.adjust
     assert p is not None
     level = LEVEL if method else LEVEL / max(int(np.isfinite(p).sum()), 1)
@@ -69,7 +63,7 @@ def _pvalues(ax: Any, result: PermutationTestResult, table: Table) -> str:
     return f"-log10 {'adjusted ' if method else ''}p-value"
 
 
-def features(ax: Any, result: PermutationTestResult, table: Table) -> None:
+def features(ax: Any, result: Result, table: Table) -> None:
     """An adjusted result is judged by its own p-values, so that the plot agrees with them."""
     kept = None if result.about.adjust else getattr(result, "null_distribution", None)
     measure = _pvalues(ax, result, table) if kept is None else _statistics(ax, result, table, kept)
@@ -85,7 +79,7 @@ def _normal_band(tail: str | None) -> tuple[float, float]:
     return -np.inf if tail == "greater" else -z, np.inf if tail == "less" else z
 
 
-def lags(ax: Any, result: PermutationTestResult, table: Table) -> None:
+def lags(ax: Any, result: Result, table: Table) -> None:
     each_lag, rho = np.asarray(table.axes[0].labels), table.columns["estimate"]
     label = f"{percent(1 - LEVEL)} null band of each lag"
     if (kept := getattr(result, "null_distribution", None)) is None:
@@ -111,15 +105,15 @@ def lags(ax: Any, result: PermutationTestResult, table: Table) -> None:
     canvas.finish(ax, result.about.title, "Lag", "Autocorrelation")
 
 
-def intervals(ax: Any, result: BootstrapResult | JackknifeResult, table: Table) -> None:
+def intervals(ax: Any, result: Result, table: Table) -> None:
     rows = table.top(canvas.MOST_NAMED)
     shown = {name: values[rows] for name, values in table.columns.items()}
     estimate, places = shown["estimate"], np.arange(len(rows))
-    if isinstance(result, BootstrapResult):
+    if "ci_low" in table.columns:
         ends, label = np.array([shown["ci_low"], shown["ci_high"]]), words.interval(result)
     else:
         ends, label = estimate + np.outer([-1, 1], shown["standard_error"]), "± 1 standard error"
-    if isinstance(result, ComparisonResult):
+    if "pvalue" in table.columns:
         ax.axvline(0, color=canvas.PLAIN, linewidth=1)
     canvas.dots(ax, estimate, places, canvas.MAIN)
     # An open end runs to the edge of the axes.

@@ -10,13 +10,7 @@ from reshuffle._display import canvas, words
 from reshuffle._display.digits import number, probability
 from reshuffle._display.histogram import draw_distribution, tie_width
 from reshuffle._display.summary import cells
-from reshuffle._display.table import Table, floats
-from reshuffle._results import (
-    BootstrapResult,
-    CrossValidationResult,
-    JackknifeResult,
-    PermutationTestResult,
-)
+from reshuffle._display.table import Result, Table, floats
 
 SHARE = "Share of resamples"
 TAILS = {"double": "Smaller tail, doubled", "absolute": "Both tails"}
@@ -47,7 +41,7 @@ def _say_not_kept(ax: Any, seed: int) -> None:
     )
 
 
-def _tails(result: PermutationTestResult, null: Array) -> list[tuple[float, float]]:
+def _tails(result: Result, null: Array) -> list[tuple[float, float]]:
     """The ranges whose resamples count toward the p-value."""
     observed, tail = floats(result.statistic).item(), result.about.tail
     if tail == "absolute":
@@ -61,7 +55,7 @@ def _tails(result: PermutationTestResult, null: Array) -> list[tuple[float, floa
     return [(observed, math.inf) if tail == "greater" else (-math.inf, observed)]
 
 
-def null_distribution(ax: Any, result: PermutationTestResult, table: Table) -> None:
+def null_distribution(ax: Any, result: Result, table: Table) -> None:
     row = table.row(0)
     p = f"p = {probability(row['pvalue'])}" + (" (exact)" if result.exact else "")
     if (kept := getattr(result, "null_distribution", None)) is None:
@@ -71,10 +65,10 @@ def null_distribution(ax: Any, result: PermutationTestResult, table: Table) -> N
         null, tail = floats(kept).ravel(), TAILS.get(result.about.tail or "", "Tail")
         draw_distribution(ax, null, _tails(result, null), f"{tail}: {p}")
     _mark(ax, row["statistic"], f"Observed: {number(row['statistic'])}")
-    canvas.finish(ax, _title(result, table), f"{words.statistic(result)} under the null", SHARE)
+    canvas.finish(ax, _title(result, table), f"{result.about.label} under the null", SHARE)
 
 
-def bootstrap_distribution(ax: Any, result: BootstrapResult, table: Table) -> None:
+def bootstrap_distribution(ax: Any, result: Result, table: Table) -> None:
     row, shown, interval = table.row(0), cells(result, table, 0), words.interval(result)
     ends, label = (row["ci_low"], row["ci_high"]), f"{interval}: {shown[interval]}"
     if (kept := getattr(result, "bootstrap_distribution", None)) is None:
@@ -89,7 +83,7 @@ def bootstrap_distribution(ax: Any, result: BootstrapResult, table: Table) -> No
     canvas.finish(ax, _title(result, table), words.measure(result), SHARE)
 
 
-def influence(ax: Any, result: JackknifeResult, table: Table) -> None:
+def influence(ax: Any, result: Result, table: Table) -> None:
     pulls = table.row(0)["estimate"] - floats(result.jackknife_distribution).ravel()
     units = np.arange(pulls.size)
     ax.axhline(0, color=canvas.PLAIN, linewidth=1)
@@ -101,9 +95,9 @@ def influence(ax: Any, result: JackknifeResult, table: Table) -> None:
     canvas.finish(ax, _title(result, table), unit, "Influence on the estimate")
 
 
-def fold_scores(ax: Any, result: CrossValidationResult, table: Table) -> None:
+def fold_scores(ax: Any, result: Result, table: Table) -> None:
     mean = floats(result.estimate).item()
     canvas.dots(ax, np.arange(table.size), table.columns["score"], canvas.MAIN)
     ax.axhline(mean, color=canvas.MARKED, label=f"Mean: {number(mean)}")
     canvas.whole_ticks(ax.xaxis)
-    canvas.finish(ax, words.heading(result), "Fold", words.statistic(result))
+    canvas.finish(ax, words.heading(result), "Fold", result.about.label)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from reshuffle._arrays import Array
 from reshuffle._display import words
 from reshuffle._display.digits import counted, number, probability
-from reshuffle._display.table import Table, floats
-from reshuffle._results import BootstrapResult, CrossValidationResult, PermutationTestResult, Result
+from reshuffle._display.table import Result, Table, floats
 
 MOST_ROWS = 10
 
@@ -29,7 +28,7 @@ def cells(result: Result, table: Table, at: int) -> dict[str, str]:
     shown = {
         name.replace("_", " ").capitalize(): number(row[name], error) for name in table.estimates
     }
-    if isinstance(result, BootstrapResult):
+    if "ci_low" in table.columns:
         ends = (number(row[end], error) for end in ("ci_low", "ci_high"))
         shown[words.interval(result)] = " to ".join(ends)
     if "standard_error" in row:
@@ -53,7 +52,7 @@ def _meanings(result: Result) -> dict[str, str]:
     about = result.about
     kinds = [words.TAILS.get(about.tail or ""), "exact" if getattr(result, "exact", False) else ""]
     meanings = {
-        "Estimate": words.estimate(result),
+        "Estimate": about.estimate_label,
         "p-value": ", ".join(filter(None, kinds)),
         "Adjusted p": words.ADJUSTMENTS.get(about.adjust or ""),
     }
@@ -65,11 +64,7 @@ def _how_it_ran(result: Result) -> list[tuple[str, str]]:
     if length := getattr(result, "block_length", None):
         facts.append(("Blocks", f"{result.about.blocks}, length {number(length)}"))
     if count := getattr(result, "n_resamples", None):
-        every = (
-            " (every arrangement)"
-            if isinstance(result, PermutationTestResult) and result.exact
-            else ""
-        )
+        every = " (every arrangement)" if result.about.tail and result.exact else ""
         facts.append(("Resamples", f"{count:,}{every}"))
     if (left_out := getattr(result, "jackknife_distribution", None)) is not None:
         facts.append(("Resamples", f"{left_out.shape[-1]:,}"))
@@ -78,7 +73,7 @@ def _how_it_ran(result: Result) -> list[tuple[str, str]]:
     return [*facts, ("Backend", result.backend)]
 
 
-def _of_folds(result: CrossValidationResult, scores: Array) -> list[tuple[str, str]]:
+def _of_folds(result: Result, scores: Array) -> list[tuple[str, str]]:
     shown = ", ".join(map(number, scores[:MOST_ROWS])) + ", ..." * (scores.size > MOST_ROWS)
     mean = f"{number(floats(result.estimate).item())} (mean of {counted(scores.size, 'fold')})"
     return [("Estimate", mean), ("Scores", shown)]
@@ -95,7 +90,7 @@ def _of_one_row(result: Result, table: Table) -> list[tuple[str, str]]:
 
 def summarise(result: Result) -> Summary:
     table, heading, run = Table.of(result), words.heading(result), _how_it_ran(result)
-    if isinstance(result, CrossValidationResult):
+    if hasattr(result, "scores"):
         return Summary(heading, _of_folds(result, table.columns["score"]) + run, [])
     if table.size == 1:
         return Summary(heading, _of_one_row(result, table) + run, [])

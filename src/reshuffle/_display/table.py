@@ -3,14 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from reshuffle._arrays import Array
 from reshuffle._backends.selection import on_host
-from reshuffle._results import About, CrossValidationResult, Result
 
+# Any of the results. Each is read by the fields that it has.
+Result: TypeAlias = Any
 # In the order of the columns. A result has some of them.
 FIELDS = (
     "estimate", "confidence_interval", "standard_error", "bias",
@@ -28,7 +29,7 @@ class Axis(NamedTuple):
     labels: Sequence[Any]
 
 
-def _axes(shape: tuple[int, ...], about: About) -> list[Axis]:
+def _axes(shape: tuple[int, ...], about: Any) -> list[Axis]:
     lags = [] if about.lags is None else [Axis("lag", about.lags)]
     rest = shape[len(lags) :]
     # A callable may have reduced the features to something else.
@@ -50,7 +51,7 @@ class Table:
 
     @staticmethod
     def of(result: Result) -> "Table":
-        if isinstance(result, CrossValidationResult):
+        if hasattr(result, "scores"):
             scores = floats(result.scores).ravel()
             return Table([Axis("fold", range(scores.size))], {"score": scores})
         one_per_row: Array = getattr(result, "pvalue", result.estimate)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from reshuffle._arrays import Array
-from reshuffle._results import PermutationTestResult
+from reshuffle._display.table import Result
 
 LEVEL = 0.05
 
@@ -20,9 +20,7 @@ def _upper_bound(null: Array, level: float, *, exact: bool) -> Array:
     return np.where(np.isnan(bound), np.inf, bound)
 
 
-def null_band(
-    result: PermutationTestResult, null: Array, *, family_wise: bool
-) -> tuple[Array, Array]:
+def null_band(result: Result, null: Array, *, family_wise: bool) -> tuple[Array, Array]:
     """The low and high bounds, from a centred (resamples, features) distribution."""
     tail = result.about.tail
 

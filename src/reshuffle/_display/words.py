@@ -1,61 +1,8 @@
 """What a result's method, statistic and estimate are called."""
 
-import numpy as np
-
 from reshuffle._display.digits import counted, percent
-from reshuffle._display.table import Table, floats
-from reshuffle._results import BootstrapResult, ComparisonResult, PermutationTestResult, Result
+from reshuffle._display.table import Result, Table
 
-_SIGN_FLIPS = {"t": "Student's t", "rank": "Wilcoxon's W+"}
-# By the result's title. A name that is in neither table shows as it is.
-STATISTICS_OF_CALL = {
-    "One-sample test": _SIGN_FLIPS,
-    "Paired test": _SIGN_FLIPS,
-    "Two-sample test": {
-        "welch": "Welch's t",
-        "t": "Student's t",
-        "mean": "difference in means",
-        "median": "difference in medians",
-        "rank": "Mann-Whitney U",
-    },
-    "K-sample test": {"welch": "Welch's F", "rank": "Kruskal-Wallis H"},
-    "Regression test": {"robust": "robust t"},
-    "Autocorrelation test": {
-        "autocorrelation": "studentized autocorrelation",
-        "autocovariance": "studentized autocovariance",
-        "plain": "unstudentized autocorrelation",
-    },
-}
-STATISTICS = {
-    "<lambda>": "custom statistic",
-    "auc": "AUC",
-    "f": "ANOVA F",
-    "ks": "Kolmogorov-Smirnov D",
-    "pearson": "Pearson's r",
-    "rank": "rank statistic",
-    "ratio": "ratio of means",
-    "sharpe": "Sharpe ratio",
-    "spearman": "Spearman's rho",
-    "std": "standard deviation",
-    "studentized": "studentized correlation",
-    "var": "variance",
-    "welch": "Welch's statistic",
-}
-JOINT_STATISTICS = {"robust": "robust Wald statistic", "t": "F"}
-# What a test's estimate is, where the statistic is something else.
-ESTIMATES = {
-    ("One-sample test", "t"): "mean of x - popmean",
-    ("One-sample test", "rank"): "median of x - popmean",
-    ("Paired test", "t"): "mean of x - y",
-    ("Paired test", "rank"): "median of x - y",
-    ("Two-sample test", "welch"): "difference in means, x - y",
-    ("Two-sample test", "t"): "difference in means, x - y",
-    ("Two-sample test", "ks"): "difference in medians, x - y",
-    ("K-sample test", "welch"): "largest mean - smallest",
-    ("K-sample test", "f"): "largest mean - smallest",
-    ("Correlation test", "studentized"): "Pearson's r",
-}
-ESTIMATES_OF_CALL = {"Regression test": "coefficient", "Autocorrelation test": "autocorrelation"}
 TAILS = {
     "greater": "upper tail",
     "less": "lower tail",
@@ -71,37 +18,16 @@ ADJUSTMENTS = {
 }
 
 
-def statistic(result: Result) -> str:
-    about = result.about
-    names = STATISTICS | STATISTICS_OF_CALL.get(about.title, {})
-    if isinstance(result, PermutationTestResult):
-        if np.ndim(result.estimate) > np.ndim(result.pvalue):
-            names |= JOINT_STATISTICS
-        # With strata or clusters, ranks go into a statistic that is centred on 0, unlike U or W+.
-        if about.title != "K-sample test" and not floats(about.null_value).any():
-            names["rank"] = STATISTICS["rank"]
-    return names.get(about.statistic, about.statistic)
-
-
 def heading(result: Result) -> str:
-    return f"{result.about.title}: {statistic(result)}"
-
-
-def estimate(result: Result) -> str | None:
-    """What the estimate is, if the heading does not say."""
-    about = result.about
-    if isinstance(result, ComparisonResult):
-        difference = f"{result.group} minus {result.baseline}"
-        return f"{difference}, relative to {result.baseline}" if result.relative else difference
-    return ESTIMATES.get((about.title, about.statistic), ESTIMATES_OF_CALL.get(about.title))
+    return f"{result.about.title}: {result.about.label}"
 
 
 def measure(result: Result) -> str:
     """The label of an axis of estimates."""
-    return ": ".join(filter(None, [statistic(result), estimate(result)]))
+    return ": ".join(filter(None, [result.about.label, result.about.estimate_label]))
 
 
-def interval(result: BootstrapResult) -> str:
+def interval(result: Result) -> str:
     return f"{percent(result.confidence_level)} {result.method} interval"
 
 

@@ -12,8 +12,8 @@ from functools import partial, reduce
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
+from reshuffle._backends import Backend
 from reshuffle._backends.availability import require_cupy
-from reshuffle._backends.base import Backend
 from reshuffle._engine.progress import Progress
 from reshuffle._engine.threads import available_cores, serial_blas
 

@@ -21,9 +21,7 @@ from reshuffle._arrays import (
     stretches,
     total,
 )
-from reshuffle._backends.base import Backend
-
-METHODS = {name.lower(): name for name in ("BCa", "percentile", "basic", "normal", "studentized")}
+from reshuffle._backends import Backend
 
 # From standard normal quantiles, as (features or 1, k), to the limits at those levels.
 Limits = Callable[[Array], Array]
@@ -122,8 +120,8 @@ def _bisected(reach: Array, limits: Array, sides: Array, step: float) -> tuple[A
 
 
 @dataclass(frozen=True)
-class Distribution:
-    """Each method gives one kind of interval's `Limits`."""
+class BootstrapSample:
+    """Each method gives one kind of interval's `Limits` (Efron and Tibshirani 1993)."""
 
     values: Array
     estimate: Array
@@ -184,6 +182,24 @@ class Distribution:
         p = {"greater": greater, "less": less}.get(alternative, xp.minimum(greater, less))
         tested = 2 if alternative == "two-sided" else 1
         return xp.clip(tested * p, tested / (self.values.shape[-1] + 1), 1.0)
+
+
+class Method(NamedTuple):
+    label: str
+    limits: Callable[..., Limits]
+    # Whether `limits` takes a tolerance for ties, and then the acceleration...
+    accelerated: bool = False
+    # ...or then the standard errors of the data and of each resample.
+    studentized: bool = False
+
+
+METHODS = {
+    "bca": Method("BCa", BootstrapSample.bca, accelerated=True),
+    "percentile": Method("percentile", BootstrapSample.percentile),
+    "basic": Method("basic", BootstrapSample.basic),
+    "normal": Method("normal", BootstrapSample.normal),
+    "studentized": Method("studentized", BootstrapSample.studentized, studentized=True),
+}
 
 
 def critical_value(confidence_level: float, alternative: str) -> float:

@@ -2,55 +2,29 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from reshuffle._arrays import Array, as_float, fused, namespace
-from reshuffle._backends.base import Backend
-from reshuffle._backends.maxima import TailCounter
+from reshuffle._engine.loop import Accumulator, Tally, joined
+from reshuffle._plans import Resampler
+from reshuffle._statistics.protocol import Observed, Tail
 
-Tail = Literal["greater", "less", "double", "absolute"]
 Z_95 = 1.959963984540054
+# What each tail multiplies the scores by. 0 makes them positive.
+SIGNS = {"greater": (1,), "less": (-1,), "double": (1, -1), "absolute": (0,)}
 
 
-def tail_of(alternative: str, two_sided: str) -> Tail:
-    tails: dict[str, Tail] = {"greater": "greater", "less": "less"}
-    return tails.get(alternative, "double" if two_sided == "double" else "absolute")
+class PValues(NamedTuple):
+    """Each is (features, 1). `low` and `high` bound the p-value that enumeration would give."""
+
+    pvalue: Array
+    low: Array
+    high: Array
+    adjusted: Array | None = None
 
 
 def at_most_one(p: Array) -> Array:
     return namespace(p).where(p > 1, 1.0, p)
-
-
-class Thresholds(NamedTuple):
-    """A resample is a hit in the upper tail from `low` up, and in the lower from `high` down."""
-
-    tail: Tail
-    low: Array
-    high: Array
-
-    @staticmethod
-    def of(tail: Tail, low: Array, high: Array) -> "Thresholds":
-        if tail == "absolute":
-            low = namespace(low).maximum(low, -high)
-        return Thresholds(tail, low, high)
-
-    @property
-    def signs(self) -> tuple[int, ...]:
-        """What each tail multiplies the scores by. 0 makes them positive."""
-        return {"greater": (1,), "less": (-1,), "double": (1, -1), "absolute": (0,)}[self.tail]
-
-    def counter(self, backend: Backend) -> TailCounter:
-        return TailCounter(self.signs, self.low, self.high, backend)
-
-
-@fused
-def pvalue_and_interval(
-    counts: Sequence[Array], resamples: int, *, exact: bool
-) -> tuple[Array, Array, Array]:
-    """From each tail's hits. The smaller tail decides."""
-    hits, sides = as_float(reduce(namespace(counts[0]).minimum, counts)), len(counts)
-    p = pvalue(hits, resamples, sides, exact=exact)
-    return (p, p, p) if exact else (p, *pvalue_interval(hits, resamples, sides))
 
 
 def pvalue(hits: Array, resamples: int, sides: int, *, exact: bool) -> Array:
@@ -68,3 +42,60 @@ def pvalue_interval(hits: Array, resamples: int, sides: int) -> tuple[Array, Arr
     scale = sides / (resamples + Z_95**2)
     low, high = xp.where(hits > 0, centre - reach, 0.0) * scale, (centre + reach) * scale
     return at_most_one(low), xp.where((hits == resamples) | (high > 1), 1.0, high)
+
+
+@fused
+def _from_counts(counts: Sequence[Array], resamples: int, *, exact: bool) -> PValues:
+    """From each tail's hits. The smaller tail decides."""
+    hits, sides = as_float(reduce(namespace(counts[0]).minimum, counts)), len(counts)
+    p = pvalue(hits, resamples, sides, exact=exact)
+    return PValues(p, p, p) if exact else PValues(p, *pvalue_interval(hits, resamples, sides))
+
+
+@fused
+def _added(a: Sequence[Array], b: Sequence[Array]) -> Sequence[Array]:
+    return [x + y for x, y in zip(a, b, strict=True)]
+
+
+class _TailTally:
+    def __init__(self, tails: "TailCounts") -> None:
+        self._tails, self._counts = tails, [dict[int, Array]() for _ in tails.signs]
+
+    def update(self, features: slice, values: Array) -> None:
+        tails = self._tails
+        upper, lower = tails.backend.tail_counts(
+            abs(values) if 0 in tails.signs else values,
+            tails.low[features, :],
+            tails.high[features, :],
+        )
+        for sign, counts in zip(tails.signs, self._counts, strict=True):
+            counts[features.start] = lower if sign < 0 else upper
+
+    def summary(self) -> list[Array]:
+        return [joined(counts) for counts in self._counts]
+
+
+class TailCounts(Accumulator):
+    """For each tail, counts of resamples whose score is at least as extreme as the data's.
+
+    A score is a hit in the upper tail from `low` up, and in the lower from `high` down.
+    """
+
+    def __init__(self, observed: Observed, tail: Tail, resampler: Resampler) -> None:
+        self.signs, self.low, self.high = SIGNS[tail], observed.low, observed.high
+        self.backend, self.resamples, self.exact = (
+            resampler.backend,
+            resampler.resamples,
+            resampler.exact,
+        )
+        if 0 in self.signs:
+            self.low = self.backend.xp.maximum(self.low, -self.high)
+
+    def start(self, resamples: range) -> Tally:
+        return _TailTally(self)
+
+    def merge(self, earlier: Sequence[Array], later: Sequence[Array]) -> Sequence[Array]:
+        return _added(earlier, later)
+
+    def finish(self, summary: Sequence[Array]) -> PValues:
+        return _from_counts(summary[: len(self.signs)], self.resamples, exact=self.exact)

@@ -1,34 +1,16 @@
 """Strata, clusters and groups: labels of any type, as whole-number codes on the host."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from reshuffle._arrays import Array
+from reshuffle._arrays import Array, Integers
 from reshuffle._backends.selection import on_host
+from reshuffle._design import Design
+from reshuffle._design.codes import by_first_appearance, per_unit, straddles
 from reshuffle._inputs.convert import as_array, check_same_index, frame_columns, is_frame, is_sample
-from reshuffle._plans import Integers
-
-
-def by_first_appearance(values: Array) -> Integers:
-    """Number the distinct values 0, 1, … as they first appear, so their type is of no account."""
-    n = len(values)
-    if values.dtype.kind not in "biuf":
-        listed = values.tolist()
-        numbers = {label: code for code, label in enumerate(dict.fromkeys(listed))}
-        return np.fromiter(map(numbers.__getitem__, listed), np.int64, n)
-    if values.dtype.kind in "iu" and int(values.max()) - (least := int(values.min())) < 4 * n:
-        wide = values.astype(np.int64 if values.dtype.kind == "i" else np.uint64, copy=False)
-        slots = (wide - least if least else wide).view(np.int64)  # No sort for ordinary ids.
-    else:
-        slots = np.unique(values, return_inverse=True)[1]
-    first = np.full(slots.max() + 1, n)
-    np.minimum.at(first, slots, np.arange(n))
-    codes = np.empty(len(first), np.int64)
-    present = np.flatnonzero(first < n)
-    codes[present[np.argsort(first[present])]] = np.arange(len(present))
-    return codes[slots]  # type: ignore[no-any-return]
+from reshuffle._inputs.options import Options
 
 
 def _is_missing(label: Any) -> bool:
@@ -98,7 +80,8 @@ def _one_for_each(labels: Any, name: str, lengths: Sequence[int]) -> dict[str, A
 
 def _codes(
     labels: Any, name: str, given: Mapping[str, Any], lengths: Sequence[int], axis: int
-) -> list[Integers] | None:
+) -> Integers | None:
+    """For the samples' rows, end to end. Equal labels mean the same in every sample."""
     if labels is None:
         return None
     each = _one_for_each(labels, name, lengths)
@@ -107,63 +90,22 @@ def _codes(
         check_same_index([(sample, data, axis), (own, x, 0)])
     if len({x.dtype.kind in "biuf" for x in arrays}) > 1:
         arrays = [x.astype(object) for x in arrays]
-    codes = by_first_appearance(np.concatenate(arrays) if len(arrays) > 1 else arrays[0])
-    return np.split(codes, np.cumsum(lengths[:-1])) if len(arrays) > 1 else [codes]
+    return by_first_appearance(np.concatenate(arrays) if len(arrays) > 1 else arrays[0])
 
 
-class Labels(NamedTuple):
-    """Codes for each set of independent rows. Equal codes mean the same in every set."""
-
-    strata: Sequence[Integers] | None = None
-    clusters: Sequence[Integers] | None = None
-
-    @staticmethod
-    def of(
-        strata: Any, clusters: Any, given: Mapping[str, Any], lengths: Sequence[int], axis: int
-    ) -> "Labels":
-        labels = Labels(
-            _codes(strata, "strata", given, lengths, axis),
-            _codes(clusters, "clusters", given, lengths, axis),
-        )
-        if labels.strata and labels.clusters:
-            check_same_index([("`strata`", strata, 0), ("`clusters`", clusters, 0)])
-            of_row, cluster = np.concatenate(labels.strata), np.concatenate(labels.clusters)
-            if (spanning := straddles(of_row, cluster)).any():
-                raise ValueError(
-                    f"The cluster of observation {spanning.argmax()} spans several strata; each "
-                    "must lie in one. If cluster labels restart in each stratum, combine the two "
-                    "labels; otherwise leave out `strata`."
-                )
-        return labels
-
-    @property
-    def given(self) -> bool:
-        return self.strata is not None or self.clusters is not None
-
-    def select(self, rows: Sequence[Integers]) -> "Labels":
-        """Those of some rows of each set."""
-        return Labels._make(
-            codes and [x[at] for x, at in zip(codes, rows, strict=False)] for codes in self
-        )
-
-
-def per_unit(of_row: Integers, units: Integers) -> Integers:
-    """Each unit's label, taken from its last row."""
-    labels = np.zeros(units.max() + 1, np.int64)
-    labels[units] = of_row
-    return labels
-
-
-def compact(codes: Integers) -> Integers:
-    """The same codes in the same order, with the unused numbers closed up."""
-    used = np.bincount(codes) > 0
-    return codes if used.all() else (np.cumsum(used) - 1)[codes]
-
-
-def renumbered_by(units: Integers, keys: Integers) -> tuple[Integers, Integers]:
-    """Each row's unit, renumbered so that the units' keys ascend; and those keys."""
-    order = np.argsort(keys, kind="stable")
-    return np.argsort(order)[units], keys[order]
+def design_of(given: Mapping[str, Any], lengths: Sequence[int], options: Options) -> Design:
+    """`lengths` are those of the independent samples among the `given` ones."""
+    strata = _codes(options.strata, "strata", given, lengths, options.axis)
+    clusters = _codes(options.clusters, "clusters", given, lengths, options.axis)
+    if strata is not None and clusters is not None:
+        check_same_index(options.labels)
+        if (spanning := straddles(strata, clusters)).any():
+            raise ValueError(
+                f"The cluster of observation {spanning.argmax()} spans several strata; each must "
+                "lie in one. If cluster labels restart in each stratum, combine the two labels; "
+                "otherwise leave out `strata`."
+            )
+    return Design(tuple(lengths), strata, clusters)
 
 
 def ordered_levels(labels: Any, values: Array) -> tuple[list[Any], Integers]:
@@ -188,8 +130,3 @@ def ordered_levels(labels: Any, values: Array) -> tuple[list[Any], Integers]:
     numbers[kept] = np.argsort(order)[codes]
     levels = examples[order]
     return list(levels) if levels.dtype.kind in "mM" else levels.tolist(), numbers
-
-
-def straddles(labels: Integers, units: Integers) -> Array:
-    """For each row, whether its unit's last row has another label."""
-    return per_unit(labels, units)[units] != labels

@@ -1,33 +1,42 @@
 """nan_policy="omit": features that keep as many rows, or the same ones, are analysed together."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, row_major, widened
+from reshuffle._arrays import Array, Integers, as_float, row_major, widened
+from reshuffle._backends import Backend
+from reshuffle._design import Design
 from reshuffle._errors import warn
-from reshuffle._inputs.labels import Labels
 from reshuffle._inputs.samples import LEAST_OBSERVATIONS, Samples
-from reshuffle._plans import Integers
 
 
 @dataclass(frozen=True)
-class Piece:
-    """Some features of every sample, with nothing missing."""
+class CompleteCases:
+    """Some features of every sample, as (features or 1, rows) arrays with nothing missing."""
 
+    samples: Samples
     arrays: list[Array]
     shape: tuple[int, ...]
-    labels: Labels = field(default_factory=Labels)
-    # Which features they are, and which rows of the first sample. None means all, in order.
+    design: Design
+    # Which features they are, and which of the design's rows. None means all, in order.
     positions: Integers | None = None
     rows: Integers | None = None
 
     @property
     def features(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def backend(self) -> Backend:
+        return self.samples.placement.backend
+
+    @property
+    def length(self) -> int:
+        return sum(x.shape[-1] for x in self.arrays)
 
     def tile(self, features: slice) -> list[Array]:
         return [x if x.shape[0] == 1 else x[features, :] for x in self.arrays]
@@ -51,21 +60,26 @@ def warn_of_lost_features(count: int, cause: str) -> None:
     warn(f"{count} feature(s) have NaN results once their missing values are left out. {cause}")
 
 
-def split(samples: Samples, *, series: bool = False, same_rows: bool = False) -> list[Piece]:
-    """With `same_rows`, or with labels, a piece's features all keep the very same rows."""
+def complete_cases(samples: Samples, *, same_rows: bool = False) -> list[CompleteCases]:
+    """With `same_rows`, or any labels, features go together only if they keep the same rows."""
     if not samples.has_missing:
-        return [Piece(samples.arrays, samples.shape, samples.labels)]
+        return [CompleteCases(samples, samples.arrays, samples.shape, samples.design)]
+    with samples.placement.active():
+        labelled = not samples.design.is_plain or samples.design.labels is not None
+        return _split(samples, same_rows=same_rows or labelled)
+
+
+def _split(samples: Samples, *, same_rows: bool) -> list[CompleteCases]:
     backend = samples.placement.backend
     xp, features = backend.xp, samples.features
-    # `take` would otherwise reorder the whole array for each piece.
+    # `take` would otherwise reorder the whole array for each set of cases.
     values = [row_major(x) for x in samples.arrays]
     gaps = [widened(xp.isnan(as_float(x)), features) for x in values]
     if samples.paired:
         gaps = [reduce(or_, gaps)] * len(gaps)
-    if series:
+    if samples.design.in_time_order:
         _refuse_inner_gaps(samples, gaps)
     sizes = backend.to_host(xp.stack([xp.count_nonzero(~gap, axis=-1) for gap in gaps], axis=-1))
-    same_rows |= samples.labels.given
     patterns = [backend.to_host(gap) for gap in gaps] if same_rows else []
     keys = np.packbits(np.hstack(patterns), axis=1) if same_rows else sizes
     usable = sizes.min(axis=1) >= LEAST_OBSERVATIONS
@@ -87,12 +101,17 @@ def split(samples: Samples, *, series: bool = False, same_rows: bool = False) ->
         kept = xp.take(widened(x, features), chosen, axis=0)[~xp.take(gap, chosen, axis=0)]
         return xp.reshape(kept, (len(members), -1))
 
-    def piece(members: list[int]) -> Piece:
+    def cases(members: list[int]) -> CompleteCases:
         arrays = [closed_up(x, gap, members) for x, gap in zip(values, gaps, strict=True)]
-        rows = [np.flatnonzero(~pattern[members[0]]) for pattern in patterns]
-        labels, first = samples.labels.select(rows), rows[0] if rows else None
+        independent = len(arrays[:1] if samples.paired else arrays)
+        if same_rows:
+            rows = np.flatnonzero(~np.hstack([x[members[0]] for x in patterns[:independent]]))
+            design = samples.design.select(rows)
+        else:
+            lengths = tuple(x.shape[-1] for x in arrays[:independent])
+            rows, design = None, replace(samples.design, sizes=lengths)
         if len(members) == features:
-            return Piece(arrays, samples.shape, labels, None, first)
-        return Piece(arrays, (len(members),), labels, np.array(members), first)
+            return CompleteCases(samples, arrays, samples.shape, design, None, rows)
+        return CompleteCases(samples, arrays, (len(members),), design, np.array(members), rows)
 
-    return [piece(members) for members in alike.values()]
+    return [cases(members) for members in alike.values()]

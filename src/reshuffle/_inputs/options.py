@@ -2,26 +2,17 @@
 
 import math
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Self
 
 import numpy as np
 
 from reshuffle._backends.selection import on_host
+from reshuffle._design.blocking import Blocking
 
-Seed: TypeAlias = (
-    int
-    | np.integer[Any]
-    | np.random.Generator
-    | np.random.BitGenerator
-    | np.random.SeedSequence
-    | np.random.RandomState
-    | None
-)
-Alternative: TypeAlias = Literal["two-sided", "less", "greater"]
 ALTERNATIVES = ("two-sided", "less", "greater")
 MOST_WORKERS = 1024
 ADJUSTMENTS = ("max-t", "single-step", "holm", "bonferroni", "fdr")
@@ -75,10 +66,28 @@ def seed_from(rng: Any) -> int:
         raise TypeError(f"`rng` must be an integer or a NumPy generator; got {rng!r}.") from None
 
 
-def either_rng(rng: Seed, random_state: Seed) -> Seed:
+def either_rng(rng: Any, random_state: Any) -> Any:
     if rng is not None and random_state is not None:
         raise TypeError("`rng` and `random_state` are two names for one argument; pass only one.")
     return random_state if rng is None else rng
+
+
+def blocking_of(blocks: Any, length: Any) -> Blocking | None:
+    automatic = isinstance(length, str) and length.lower() == "auto"
+    if blocks is None:
+        if not automatic:
+            raise ValueError("`block_length` needs `blocks`: 'stationary', 'circular' or 'moving'.")
+        return None
+    kind = choice(blocks, "blocks", ("stationary", "circular", "moving"))
+    if automatic:
+        return Blocking(kind, None)
+    valid = isinstance(length, Real) and 1 <= float(length) < math.inf
+    if not valid or (kind != "stationary" and length != int(length)):
+        number = "number" if kind == "stationary" else "whole number"
+        raise ValueError(
+            f"`block_length` must be 'auto' or a {number} of at least 1; got {length!r}."
+        )
+    return Blocking(kind, float(length) if kind == "stationary" else int(length))
 
 
 def _sum_dtype(dtype: Any) -> str:
@@ -87,25 +96,9 @@ def _sum_dtype(dtype: Any) -> str:
     return choice(name, "dtype", ("float64", "float32"))
 
 
-class Keywords(TypedDict, total=False):
-    """The keywords of `Options`, for type checkers."""
-
-    axis: int
-    nan_policy: Literal["raise", "omit", "propagate"]
-    backend: Literal["numpy", "cupy", "auto"] | None
-    dtype: Any
-    batch: int | None
-    workers: int | None
-    executor: Any
-    progress: bool | Literal["auto"]
-    vectorized: bool | None
-    strata: Any
-    clusters: Any
-
-
 @dataclass(kw_only=True)
 class Options:
-    """What every analysis takes."""
+    """The shared keywords. A call that lacks one of these keywords gets its default."""
 
     axis: int = 0
     nan_policy: str = "raise"
@@ -118,6 +111,17 @@ class Options:
     vectorized: bool | None = None
     strata: Any = None
     clusters: Any = None
+    n_resamples: float = 1
+    alternative: str = "two-sided"
+    two_sided: str = "double"
+    adjust: str | None = None
+    rng: Any = None
+    keep_distribution: bool | None = None
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """From a call's own arguments, as `locals()` gives them."""
+        return cls(**{x: arguments[x] for x in cls.__dataclass_fields__ if x in arguments})
 
     def __post_init__(self) -> None:
         self.axis = whole_number(self.axis, "axis")
@@ -126,6 +130,12 @@ class Options:
         if not isinstance(self.progress, bool | str) or self.progress not in ("auto", True, False):
             raise ValueError(f"`progress` must be 'auto', True or False; got {self.progress!r}.")
         self.dtype = _sum_dtype(self.dtype)
+        if not (isinstance(self.n_resamples, Real) and self.n_resamples == math.inf):
+            self.n_resamples = whole_number(self.n_resamples, "n_resamples", 0)
+        self.alternative = choice(self.alternative, "alternative", ALTERNATIVES)
+        self.two_sided = choice(self.two_sided, "two_sided", ("double", "absolute"))
+        self.adjust = None if self.adjust is None else choice(self.adjust, "adjust", ADJUSTMENTS)
+        self.keep_distribution = flag(self.keep_distribution, "keep_distribution")
         if self.batch is not None:
             self.batch = whole_number(self.batch, "batch", 1)
         if self.workers is not None:
@@ -137,46 +147,3 @@ class Options:
     def labels(self) -> list[tuple[str, Any, int]]:
         """As `check_same_index` takes them."""
         return [("`strata`", self.strata, 0), ("`clusters`", self.clusters, 0)]
-
-
-class ResamplingKeywords(Keywords, total=False):
-    n_resamples: float
-    alternative: Alternative
-    rng: Seed
-    keep_distribution: bool | None
-
-
-@dataclass(kw_only=True)
-class ResamplingOptions(Options):
-    """What every analysis that draws at random takes."""
-
-    n_resamples: float = 9999
-    alternative: str = "two-sided"
-    rng: Seed = None
-    keep_distribution: bool | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.alternative = choice(self.alternative, "alternative", ALTERNATIVES)
-        self.keep_distribution = flag(self.keep_distribution, "keep_distribution")
-
-
-class TestKeywords(ResamplingKeywords, total=False):
-    two_sided: Literal["double", "absolute"]
-    adjust: Literal["max-t", "single-step", "holm", "bonferroni", "fdr"] | None
-
-
-@dataclass(kw_only=True)
-class TestOptions(ResamplingOptions):
-    """What every test of a hypothesis takes."""
-
-    two_sided: str = "double"
-    adjust: str | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not (isinstance(self.n_resamples, Real) and self.n_resamples == math.inf):
-            self.n_resamples = whole_number(self.n_resamples, "n_resamples", 1)
-        self.two_sided = choice(self.two_sided, "two_sided", ("double", "absolute"))
-        if self.adjust is not None:
-            self.adjust = choice(self.adjust, "adjust", ADJUSTMENTS)

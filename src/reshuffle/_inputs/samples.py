@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, ValuesView
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from reshuffle._arrays import Array, row_major
 from reshuffle._backends.selection import Placement, place
+from reshuffle._design import Design
 from reshuffle._inputs.convert import as_numbers, check_same_index, index_of, is_frame, is_sample
-from reshuffle._inputs.labels import Labels
+from reshuffle._inputs.labels import design_of
 from reshuffle._inputs.options import Options
 
 LEAST_OBSERVATIONS = 2
@@ -28,8 +29,11 @@ class Samples:
     paired: bool
     placement: Placement
     has_missing: bool
-    labels: Labels
+    design: Design
     feature_names: tuple[Any, ...] | None
+
+    def with_design(self, **changes: Any) -> "Samples":
+        return replace(self, design=replace(self.design, **changes))
 
     @property
     def features(self) -> int:
@@ -149,9 +153,9 @@ def _flattened(x: Array, axis: int, shape: tuple[int, ...], placement: Placement
 
 
 def clean_samples(
-    given: Mapping[str, Any], options: Options, *, paired: bool, resamples: float, named: bool
+    given: Mapping[str, Any], options: Options, *, paired: bool, portable: bool
 ) -> Samples:
-    """`resamples` and `named` tell backend="auto" whether the job is worth moving, and can be."""
+    """A `portable` statistic lets backend="auto" move the job, if it is large."""
     arrays = {name: as_numbers(data, name) for name, data in given.items()}
     axes = _observation_axes(arrays, options.axis)
     shape = _feature_shape(arrays, axes)
@@ -169,9 +173,11 @@ def clean_samples(
         raise ValueError(
             f"The data has {sum(lengths):,} observations; the limit is {MOST_OBSERVATIONS:,}."
         )
-    if resamples == math.inf:  # About as many as there are ways to split the rows in two.
+    if (
+        resamples := options.n_resamples
+    ) == math.inf:  # About as many as there are ways to split the rows in two.
         resamples = 2.0 ** min(sum(lengths), 60)
-    work = named * math.prod(shape) * sum(lengths) * resamples
+    work = portable * math.prod(shape) * sum(lengths) * max(resamples, 1)
     placement = place(list(arrays.values()), options.backend, work, options.executor)
     flat, missing = [], False
     with placement.active():
@@ -179,17 +185,15 @@ def clean_samples(
             x = placement.arrive(x)
             missing |= has_missing(x, given[name], name, options.nan_policy, placement)
             flat.append(_flattened(x, axis, shape, placement))
-    if missing and named and options.nan_policy == "propagate":
+    if missing and portable and options.nan_policy == "propagate":
         raise ValueError(
             "The statistic is NaN on data with missing values. nan_policy='propagate' is for "
             "callables that handle NaN themselves; pass nan_policy='omit' to leave them out."
         )
     missing &= options.nan_policy == "omit"
-    labels = Labels.of(
-        options.strata, options.clusters, given, lengths[:1] if paired else lengths, options.axis
-    )
+    design = design_of(given, lengths[:1] if paired else lengths, options)
     frames = (_feature_names(data, options.axis) for data in given.values())
     found = [tuple(x) for x in frames if x and (len(x),) == shape]
     # Only single columns can differ in name, and then neither names the result.
     names = found[0] if found and all(x == found[0] for x in found) else None
-    return Samples(flat, list(given), shape, paired, placement, missing, labels, names)
+    return Samples(flat, list(given), shape, paired, placement, missing, design, names)

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn import model_selection
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
-from reshuffle._arrays import Array
+from reshuffle._arrays import Array, Integers
 from reshuffle._backends.selection import on_host
-from reshuffle._inputs.labels import by_first_appearance
-from reshuffle._plans import Integers
+from reshuffle._design.codes import by_first_appearance, per_unit
 
 
 class Split:
@@ -34,11 +34,9 @@ class Split:
 
     @property
     def untrained(self) -> Integers:
-        return (
-            np.unique(self.test)
-            if self._train is None
-            else np.delete(np.arange(self.n), self._train)
-        )
+        if self._train is None:
+            return np.unique(self.test)
+        return np.delete(np.arange(self.n), self._train)
 
 
 Splits: TypeAlias = list[Split]
@@ -46,10 +44,8 @@ Splits: TypeAlias = list[Split]
 
 def _splitter_for(count: int, *, stratified: bool, clustered: bool) -> Any:
     if clustered:
-        return (model_selection.StratifiedGroupKFold if stratified else model_selection.GroupKFold)(
-            count
-        )
-    return (model_selection.StratifiedKFold if stratified else model_selection.KFold)(count)
+        return StratifiedGroupKFold(count) if stratified else GroupKFold(count)
+    return StratifiedKFold(count) if stratified else KFold(count)
 
 
 def _seeded(splitter: Any, seed: int) -> Any:
@@ -91,14 +87,8 @@ class Folds:
             stratified = strata is not None or (classifier and y.ndim == 1)
             cv = _splitter_for(int(cv), stratified=stratified, clustered=clusters is not None)
         splitter = _seeded(model_selection.check_cv(cv), seed)
-        return Folds(
-            splitter,
-            X,
-            y,
-            strata,
-            clusters,
-            listed=not hasattr(cv, "split") or isinstance(cv, model_selection.PredefinedSplit),
-        )
+        listed = not hasattr(cv, "split") or isinstance(cv, model_selection.PredefinedSplit)
+        return Folds(splitter, X, y, strata, clusters, listed=listed)
 
     def split(self, y: Array) -> Splits:
         rows = np.arange(len(y))
@@ -135,13 +125,9 @@ class Folds:
     def looks_at_y(self) -> bool:
         """Found by trying it on other labels, which serves any splitter."""
         shuffled = (np.random.default_rng(seed).permutation(self.y) for seed in range(3))
-        return self.strata is None and any(
-            len(other) != len(self.splits)
-            or any(
-                not np.array_equal(a.test, b.test) for a, b in zip(other, self.splits, strict=True)
-            )
-            for other in (self.split(y) for y in shuffled)
-        )
+        own = [x.test.tolist() for x in self.splits]
+        others = ([x.test.tolist() for x in self.split(y)] for y in shuffled)
+        return self.strata is None and any(other != own for other in others)
 
     @cached_property
     def partition(self) -> bool:
@@ -157,12 +143,8 @@ class Folds:
         """Whether every test fold has each label's share, as only a stratified splitter gives."""
         labels = by_first_appearance(self.y.reshape(len(self.y), -1)[:, 0])
         shares = np.bincount(labels) / len(labels)
-        return all(
-            len(x.test) >= len(shares)
-            and abs(np.bincount(labels[x.test], minlength=len(shares)) - shares * len(x.test)).max()
-            < 1
-            for x in self.splits
-        )
+        folds = (np.bincount(labels[x.test], minlength=len(shares)) for x in self.splits)
+        return all(x.sum() >= len(shares) and abs(x - shares * x.sum()).max() < 1 for x in folds)
 
     def fixed_cells(self, *, by_cluster: bool) -> Integers:
         """Labels may move only between rows with equal codes, which keeps each fold's own."""
@@ -178,10 +160,6 @@ class Folds:
             return cells
         for at, split in enumerate(self.splits, 1):
             cells[split.test] = at
-        units = (
-            np.unique(by_first_appearance(self.clusters), return_index=True)[1]
-            if by_cluster
-            else slice(None)
-        )
         # Listed folds may have been balanced on y, unless each holds out a single unit.
-        return cells if self.looks_at_y or np.bincount(cells[units])[1:].max() > 1 else 0 * cells
+        units = per_unit(cells, by_first_appearance(self.clusters)) if by_cluster else cells
+        return cells if self.looks_at_y or np.bincount(units)[1:].max() > 1 else 0 * cells

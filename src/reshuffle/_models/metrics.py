@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from reshuffle._arrays import Array, as_float, nonzero_or_one, ranges_of
-from reshuffle._backends.base import Backend, Cost
-from reshuffle._backends.segments import Segments
+from reshuffle._backends import Backend, Cost, Segments
 from reshuffle._models.folds import Splits
 from reshuffle._models.smoothers import Smoother
-from reshuffle._statistics.auc import area
+from reshuffle._statistics.estimators.auc import area
 
 REGRESSION = ("r2", "neg_mean_squared_error")
 CLASSIFICATION = ("accuracy", "balanced_accuracy", "roc_auc")

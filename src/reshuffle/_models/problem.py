@@ -13,9 +13,12 @@ from sklearn.utils.multiclass import type_of_target
 
 from reshuffle._arrays import Array, as_float, average
 from reshuffle._backends.selection import Placement, is_device_array, on_host, place, requested
+from reshuffle._design import Design
 from reshuffle._inputs.convert import as_array, as_numbers, check_same_index, is_frame
-from reshuffle._inputs.labels import Labels, complete_labels, missing_labels
+from reshuffle._inputs.labels import complete_labels, design_of, missing_labels
+from reshuffle._inputs.missing import CompleteCases
 from reshuffle._inputs.options import Options
+from reshuffle._inputs.samples import Samples
 from reshuffle._models.folds import Folds
 from reshuffle._models.metrics import CLASSIFICATION, REGRESSION, ClosedForm
 from reshuffle._models.refit import Refit, needs_host, seeded
@@ -61,24 +64,17 @@ def _closed_form(
         placement = place([numbers], options.backend, work, options.executor)
         with placement.active():
             backend, numbers = placement.backend, as_float(placement.arrive(numbers))
-            if (
-                numbers.ndim == 2
-                and numbers.shape[1]
-                and backend.xp.all(backend.xp.isfinite(numbers))
-            ):
-                fitted = smoother(recipe, numbers, folds.splits, backend)
-                return (
-                    ClosedForm(fitted, scoring, classes, folds.splits, backend),
-                    placement,
-                    recipe,
-                )
+            xp, splits = backend.xp, folds.splits
+            if numbers.ndim == 2 and numbers.shape[1] and xp.all(xp.isfinite(numbers)):
+                fitted = smoother(recipe, numbers, splits, backend)
+                return ClosedForm(fitted, scoring, classes, splits, backend), placement, recipe
     return None
 
 
 @dataclass(frozen=True)
 class Problem:
     folds: Folds
-    labels: Labels
+    design: Design
     # The targets as (targets, n) numbers on the backend: for a classifier, indices into `classes`.
     y: Array
     classes: Array | None
@@ -89,69 +85,32 @@ class Problem:
 
     @staticmethod
     def of(
-        model: Any,
-        X: Any,
-        y: Any,
-        cv: Any,
-        scoring: Any,
-        options: Options,
-        seed: int,
-        resamples: float,
-    ) -> "Problem":
+        model: Any, X: Any, y: Any, cv: Any, scoring: Any,
+        options: Options, seed: int, resamples: float,
+    ) -> "Problem":  # fmt: skip
         if isinstance(scoring, list | tuple | set | dict):
             raise TypeError("`scoring` must be one name or callable. Make a call for each.")
         scorer, classifier = check_scoring(model, scoring), is_classifier(model)
         rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        values = (
-            np.zeros(rows)
-            if y is None and resamples == 1 and not classifier
-            else _targets(model, y, rows)
-        )
+        unsupervised = y is None and resamples == 1 and not classifier
+        values = np.zeros(rows) if unsupervised else _targets(model, y, rows)
         check_same_index([("`X`", X, 0), ("`y`", y, 0)])
-        labels = Labels.of(options.strata, options.clusters, {"`X`": X}, [rows], 0)
+        design = design_of({"`X`": X}, [rows], options)
         strata, clusters = (
             None if given is None else complete_labels(given, name, rows)
             for given, name in ((options.strata, "`strata`"), (options.clusters, "`clusters`"))
         )
-        folds = Folds.of(
-            cv,
-            np.empty((rows, 0)) if is_device_array(X) else X,
-            values,
-            strata,
-            clusters,
-            seed,
-            classifier=classifier,
-        )
-        classes, numbers = (
-            np.unique(values, return_inverse=True)
-            if classifier or values.dtype.kind not in "biuf"
-            else (None, values)
-        )
+        to_split = np.empty((rows, 0)) if is_device_array(X) else X
+        folds = Folds.of(cv, to_split, values, strata, clusters, seed, classifier=classifier)
+        labelled = classifier or values.dtype.kind not in "biuf"
+        classes, numbers = np.unique(values, return_inverse=True) if labelled else (None, values)
         numbers, count = numbers.reshape(rows, -1).T, 0 if classes is None else len(classes)
-        closed = None
-        usable = (not classifier and y is not None) or (
-            classifier
-            and type_of_target(values)
-            in (
-                "binary",
-                "multiclass",
-                "multilabel-indicator",
-            )
-        )
-        if (
-            usable
-            and not (resamples > 1 and folds.splits_afresh)
-            and not (classifier and values.ndim > 1 and resamples == 1)
-        ):
-            closed = _closed_form(
-                model,
-                X,
-                count,
-                scoring,
-                folds,
-                options,
-                rows * rows * len(numbers) * min(resamples, 2.0 ** min(rows, 60)),
-            )
+        usable = y is not None and not (resamples > 1 and folds.splits_afresh)
+        if classifier:
+            usable &= type_of_target(values) in ("binary", "multiclass", "multilabel-indicator")
+            usable &= values.ndim == 1 or resamples != 1
+        work = rows * rows * len(numbers) * min(resamples, 2.0 ** min(rows, 60))
+        closed = _closed_form(model, X, count, scoring, folds, options, work) if usable else None
         if closed is None:
             if requested(options.backend) == "cupy":
                 raise ValueError("This model has to be refitted, which backend 'cupy' can't do.")
@@ -168,7 +127,16 @@ class Problem:
         with placement.active():
             on_backend = placement.backend.asarray(np.ascontiguousarray(numbers))
         refit = Refit(seeded(model, seed), scorer, None if closed_form else X)
-        return Problem(folds, labels, on_backend, classes, placement, closed_form, refit, names)
+        return Problem(folds, design, on_backend, classes, placement, closed_form, refit, names)
+
+    def targets(self) -> CompleteCases:
+        """What a test permutes. Each target is a feature."""
+        shape = self.folds.y.shape[1:]
+        samples = Samples(
+            arrays=[self.y], names=["`y`"], shape=shape, paired=True, placement=self.placement,
+            has_missing=False, design=self.design, feature_names=self.target_names,
+        )  # fmt: skip
+        return CompleteCases(samples, samples.arrays, shape, self.design)
 
     def refitted_mean(self, numbers: Array) -> float:
         """The mean score on one target's permuted labels."""

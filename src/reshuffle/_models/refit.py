@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags
 
-from reshuffle._arrays import Array
+from reshuffle._arrays import Array, Integers
 from reshuffle._backends.selection import active_for
 from reshuffle._models.folds import Split
-from reshuffle._plans import Integers
 
 
 def seeded(model: Any, seed: int) -> Any:

@@ -12,8 +12,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from reshuffle._arrays import Array, average, total
-from reshuffle._backends.base import Backend
-from reshuffle._inputs.labels import by_first_appearance
+from reshuffle._backends import Backend
+from reshuffle._design.codes import by_first_appearance
 from reshuffle._models.folds import Splits
 from reshuffle._statistics.rounding import EPSILON
 
@@ -150,14 +150,8 @@ def _factored(recipe: Recipe, X: Array, splits: Splits, backend: Backend) -> Smo
         train = xp.take(X, backend.asarray(split.train), axis=0)
         fit = _Fit(recipe, train, backend)
         root = fit.root(fit.scaled(train)) * fit.scale[:, None]
-        folds.append(
-            (
-                root,
-                mean - fit.shift,
-                fit.share,
-                *map(backend.asarray, (split.untrained, split.test)),
-            )
-        )
+        rows = map(backend.asarray, (split.untrained, split.test))
+        folds.append((root, mean - fit.shift, fit.share, *rows))
 
     def predict(y: Array) -> Array:
         products, sums, predictions = y @ centred, total(y), []

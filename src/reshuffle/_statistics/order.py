@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from reshuffle._arrays import Array, as_float, fused, namespace, pick
+from reshuffle._backends import Segments
 from reshuffle._backends.base import Backend, Start
-from reshuffle._backends.segments import Segments
 from reshuffle._statistics.ranks import sort_order
 from reshuffle._statistics.rounding import EPSILON, subtract
-from reshuffle._statistics.scorer import ties
+from reshuffle._statistics.ties import ties
 
 
 @fused

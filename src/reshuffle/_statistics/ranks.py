@@ -1,7 +1,10 @@
 """Ranks, with ties."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from reshuffle._arrays import Array, as_float, fused, namespace, pick, runs
-from reshuffle._backends.segments import Segments
+from reshuffle._backends import Segments
 
 
 def sort_order(x: Array) -> Array:
@@ -54,7 +57,7 @@ def order_within(x: Array, strata: Segments) -> Array:
     return xp.argsort(codes * x.shape[-1] + xp.argsort(order, axis=-1), axis=-1)
 
 
-def rank_scores(x: Array, strata: Segments | None) -> Array:
+def _rank_scores(x: Array, strata: Segments | None) -> Array:
     """Scores that rise evenly with rank. Within strata, they are van Elteren's rank / (n + 1)."""
     doubled = 2 * midranks(x)  # Whole numbers, and so known to be exact.
     if strata is None:
@@ -63,3 +66,14 @@ def rank_scores(x: Array, strata: Segments | None) -> Array:
     starts = as_float(backend.asarray(strata.bounds[None, strata.codes]))
     apart = doubled + starts * (2 * x.shape[-1] + 1)
     return (midranks(apart) - starts) / (strata.spread(strata.lengths) + 1)
+
+
+class Scores(NamedTuple):
+    """A transform of the data, such as ranks. It takes (features, n) values and any strata."""
+
+    # To follow a statistic's name.
+    label: str
+    of: Callable[[Array, Segments | None], Array]
+
+
+VALUES, RANKS = Scores("", lambda x, strata: x), Scores(" of ranks", _rank_scores)

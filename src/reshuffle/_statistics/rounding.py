@@ -18,9 +18,10 @@ from reshuffle._arrays import (
     norm,
     pick,
     pooled,
+    power_of_two,
     total,
 )
-from reshuffle._backends.segments import Segments
+from reshuffle._backends import Segments
 from reshuffle._statistics.ranks import sort_order
 
 EPSILON = 2.0**-52
@@ -124,7 +125,7 @@ def _differences(x: Array, y: Array | None, relative: Array, of_y: Array) -> Dif
     return Differences(subtract(x, y), relative, (relative + of_y) * abs(as_float(y)))
 
 
-def differences(x: Array, y: Array | None) -> Differences:
+def differences(x: Array, y: Array | None = None) -> Differences:
     return _differences(x, y, resolution(x), None if y is None else resolution(y))
 
 
@@ -203,7 +204,7 @@ def _about_middle(x: Array, few: Array, order: Array) -> tuple[Array, Array]:
 @fused
 def _scaled_about_middle(x: Array, few: Array, order: Array) -> tuple[Array, Array, Array]:
     xp, (values, pivot) = namespace(x), _about_middle(x, few, order)
-    unit = 2.0 ** xp.floor(xp.log2(nonzero_or_one(largest(xp.abs(values)))))
+    unit = power_of_two(largest(xp.abs(values)))
     return values / unit, as_float(pivot), unit
 
 
@@ -284,5 +285,5 @@ def cancellation_noise(values: Array, size: Array, epsilon: float) -> Array:
     xp = namespace(values)
     reach = largest(xp.abs(values))
     tiny = (reach <= 64 * epsilon * xp.maximum(size, size * size)) & (reach < 1e-6)
-    grains = values / 2.0 ** (xp.floor(xp.log2(nonzero_or_one(reach))) - 10)
+    grains = values / power_of_two(reach) * 2**10
     return xp.where(tiny & xp.all(grains == xp.round(grains), axis=-1, keepdims=True), reach, 0.0)

@@ -13,14 +13,14 @@ from reshuffle._backends.cpu.packing import Packed, pack, unpack
 
 KERNEL_FILES = (
     "blocks", "generator", "groups", "lagged", "masks", "order_statistics", "ordered",
-    "replacement", "shuffles", "tally",
+    "replacement", "shifts", "shuffles", "tally",
 )  # fmt: skip
 
 
 @cache
 def _kernels() -> dict[str, Callable[..., None]]:
     # Freeing one large block teaches glibc to reuse memory of that size. Otherwise it returns
-    # each batch's arrays to the system, and faulting them in again can triple a call's time.
+    # each batch's arrays to the system, and faulting them in again costs more than the call.
     np.empty(30 * 2**20, np.uint8)
     from reshuffle._backends.cpu.jit import KERNELS
 
@@ -52,6 +52,11 @@ class CpuBackend(KernelBackend):
 
     def run(self, kernel: str, *args: Any) -> None:
         _kernels()[kernel](*map(_unsigned, args))
+
+    def draw(self, kernel: str, args: Sequence[Any], out: Array, rows: Array = None) -> None:
+        self.run(kernel, *args, out)
+        if rows is not None:
+            self.run("as_rows", rows, out)
 
     def pack(self, terms: Sequence[Array]) -> Packed:
         return pack(terms)

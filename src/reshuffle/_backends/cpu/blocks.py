@@ -3,11 +3,11 @@
 from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
+from reshuffle._backends.constants import GUIDE_BITS
 from reshuffle._backends.cpu.generator import ONE, ZERO, Word, below, word
 from reshuffle._backends.cpu.jit import helper, kernel
 from reshuffle._backends.cpu.replacement import record
 from reshuffle._backends.cpu.vectors import load, store, vector_of
-from reshuffle._plans import GUIDE_BITS
 
 
 @helper

@@ -7,10 +7,7 @@ import numpy as np
 from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
-from reshuffle._backends.cpu.generator import (
-    Word,
-    word,
-)
+from reshuffle._backends.cpu.generator import Word, word
 from reshuffle._backends.cpu.jit import helper, kernel
 
 

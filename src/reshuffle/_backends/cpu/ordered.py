@@ -22,6 +22,17 @@ def gather(values: Array, indices: Array, out: Array) -> None:
 
 
 @kernel
+def as_rows(rows: Array, out: Array) -> None:
+    """Turn an index matrix's entries and columns from places in `rows` into those rows."""
+    drawn = np.empty(len(rows), out.dtype)
+    for row in range(len(out)):
+        for at in range(len(rows)):
+            drawn[at] = out[row, at]
+        for at in range(len(rows)):
+            out[row, rows[at]] = rows[drawn[at]]
+
+
+@kernel
 def segment_sums(values: Array, codes: Array, out: Array) -> None:
     """Add each value to its segment, into zeros."""
     for feature in range(len(values)):

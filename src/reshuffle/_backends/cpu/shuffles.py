@@ -8,6 +8,7 @@ from numpy import uint32 as u32
 from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
+from reshuffle._backends.constants import LONGEST_SWAPPED
 from reshuffle._backends.cpu.generator import (
     ONE,
     RUN,
@@ -22,7 +23,6 @@ from reshuffle._backends.cpu.instructions import high_product
 from reshuffle._backends.cpu.jit import helper, kernel
 from reshuffle._backends.cpu.ordered import ordered_sum
 from reshuffle._backends.cpu.vectors import Vector, load, store, vector_of
-from reshuffle._plans import LONGEST_SWAPPED
 
 # Cells are checked this many at a time for the rare one that lands past the end.
 STRIDE = u64(32)

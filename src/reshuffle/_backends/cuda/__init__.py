@@ -10,10 +10,10 @@ import numpy as np
 
 from reshuffle._arrays import FUSERS, Array, fused, namespace
 from reshuffle._backends.base import Cost, KernelBackend, Side
+from reshuffle._backends.constants import LONGEST_SWAPPED
 from reshuffle._backends.cuda import grids
 from reshuffle._backends.cuda.fusion import run_fused
 from reshuffle._backends.cuda.grids import BLOCK
-from reshuffle._plans import LONGEST_SWAPPED
 
 SOURCES = (
     "common", "generator", "sums", "groups", "shuffles", "replacement", "blocks", "masks",
@@ -99,7 +99,15 @@ class CudaBackend(KernelBackend):
         flat = [part for arg in args for part in _arguments(arg)]
         self.launch(self.function(kernel), *grids.grid(kernel, args), flat, shared)
 
-    def shuffle(self, key: Any, start: int, bounds: Array, out: Array) -> None:
+    def draw(self, kernel: str, args: Sequence[Any], out: Array, rows: Array = None) -> None:
+        rows = self.empty((0,), np.int32) if rows is None else rows
+        if kernel == "shuffles":
+            self._shuffle(*args, rows, out)
+        else:
+            self.run(kernel, *args, rows, out)
+
+    def _shuffle(self, *args: Any) -> None:
+        *_, bounds, _, out = args
         tasks, lanes = grids.shuffling(*out.shape)
         # A team needs a cell for each row that it swaps at once. One long stratum swaps none.
         n, spill = out.shape[1], 0
@@ -109,9 +117,7 @@ class CudaBackend(KernelBackend):
                 shared, spill = 0, tasks * cells
             else:
                 self.function("shuffles").max_dynamic_shared_size_bytes = 4 * LONGEST_SWAPPED
-        self.run(
-            "shuffles", key, start, bounds, out, self.empty((spill,), np.uint32), shared=shared
-        )
+        self.run("shuffles", *args, self.empty((spill,), np.uint32), shared=shared)
 
     def pack(self, terms: Sequence[Array]) -> Array:
         return self.xp.ascontiguousarray(self.stacked(terms).T)
@@ -146,9 +152,9 @@ class CudaBackend(KernelBackend):
         return self.add("weighted_totals", shape, self.as_indices(weights), table)
 
     def signed_totals(self, weights: Array, order: Array, first: Array, end: Array) -> Array:
-        (features, rivals), rows = order.shape, weights.shape[1]
+        (features, references), rows = order.shape, weights.shape[1]
         out = self.empty((features, rows, first.shape[1]), np.float64)
-        scratch = self.empty((features * rows, rivals + 1), np.int64)
+        scratch = self.empty((features * rows, references + 1), np.int64)
         self.run("signed_totals", self.as_indices(weights), order, first, end, out, scratch)
         return out
 
@@ -175,7 +181,7 @@ class CudaBackend(KernelBackend):
         scores = self.xp.ascontiguousarray(scores, dtype=np.float64)
         maxima = self.empty((grids.stretches(features), rows), np.float64)
         counts = self.zeros((2, features), np.int64)
-        design = scores, side.sign, side.order, side.ordered_bars, side.family
+        design = scores, side.sign, side.order, side.critical, side.family
         self.run("stretch_maxima", *design, maxima, counts)
         self.run("maximum_steps", *design, side.step_down, maxima, counts)
         return list(counts[..., None])

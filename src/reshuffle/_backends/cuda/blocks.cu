@@ -19,12 +19,13 @@ __device__ inline void each_block(Team team, u64 stream, i64 n, i64 starts, i64 
 }
 
 KERNEL(blocks, u64 key, i64 start, i64 starts, i64 fixed, ARRAY1(const u64, survival),
-       ARRAY1(const i64, guide), i64 counted, ARRAY2(int, out)) {
+       ARRAY1(const i64, guide), i64 counted, ARRAY1(const int, order), ARRAY2(int, out)) {
     TEAMS;
+    INDICES(row);
     each_block(team, word(key, start + row), out_1, starts, fixed, survival, guide,
                [&](i64 slot, i64 first, i64 length) {
                    for (i64 at = first; at < first + length; at++)
-                       record(out + row * out_1, counted, slot++, at < out_1 ? at : at - out_1);
+                       record(indices, counted, slot++, at < out_1 ? at : at - out_1);
                });
 }
 

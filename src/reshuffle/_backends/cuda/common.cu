@@ -93,3 +93,14 @@ template <typename Key> __device__ inline i64 last_within(i64 count, i64 value, 
 __device__ inline i64 stratum_of(const i64* bounds, i64 strata, i64 row) {
     return last_within(strata, row, [&](i64 stratum) { return bounds[stratum]; });
 }
+
+// A row of an index matrix. Given `rows`, its entries and columns are places that stand for those.
+struct Indices {
+    int* out;
+    const int* rows;
+
+    __device__ void set(i64 slot, i64 drawn) const {
+        if (rows) out[rows[slot]] = rows[drawn]; else out[slot] = (int)drawn;
+    }
+};
+#define INDICES(resample) const Indices indices = {out + (resample) * out_1, order_0 ? order : nullptr}

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from reshuffle._plans import LONGEST_SWAPPED
+from reshuffle._backends.constants import LONGEST_SWAPPED
 
 WARP, BLOCK = 32, 256
 
@@ -63,6 +63,8 @@ def grid(kernel: str, args: Sequence[Any]) -> tuple[int, int]:
             return out.size // len(out), team(len(terms) // out.shape[1])
         case "indexed_products", [indices, *_]:
             return len(indices), team(indices.shape[1])
+        case "shifted_products", [shifts, _, fixed, _, out]:
+            return out.size, team(fixed.shape[1] // shifts.shape[1])
         case "segment_sums", [_, order, _, out]:
             return out.size, team(len(order) // out.shape[1])
         case "weighted_totals" | "excursions", [weights, table, *_]:

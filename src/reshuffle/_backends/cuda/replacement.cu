@@ -24,17 +24,18 @@ __device__ inline void each_draw(u64 resample, const i64* bounds, i64 strata, i6
 }
 
 // Put a drawn row in its slot or, if `counted` into zeros, count it.
-__device__ inline void record(int* out, i64 counted, i64 slot, i64 drawn) {
-    if (counted) atomicAdd(out + drawn, 1); else out[slot] = (int)drawn;
+__device__ inline void record(Indices indices, i64 counted, i64 slot, i64 drawn) {
+    if (counted) atomicAdd(indices.out + drawn, 1); else indices.set(slot, drawn);
 }
 
 KERNEL(replacements, u64 key, i64 start, ARRAY1(const i64, bounds), i64 omit_one, i64 counted,
-       ARRAY2(int, out)) {
+       ARRAY1(const int, order), ARRAY2(int, out)) {
     ALONG_ROWS;
+    INDICES(row);
     const i64 stretch = (out_1 + lanes - 1) / lanes;
     each_draw(word(key, start + row), bounds, bounds_0 - 1, omit_one, lane * stretch,
               (lane + 1) * stretch,
-              [&](i64 slot, i64 drawn) { record(out + row * out_1, counted, slot, drawn); });
+              [&](i64 slot, i64 drawn) { record(indices, counted, slot, drawn); });
 }
 
 KERNEL(replacement_sums, u64 key, i64 start, ARRAY1(const i64, bounds), i64 omit_one,

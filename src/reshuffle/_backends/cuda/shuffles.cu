@@ -11,7 +11,7 @@
 // of the result follows those lists back. A cell holds the head of its place's list in its low
 // half, and its row's next link in its high half.
 __device__ inline void swap_shuffle(Team team, u64 resample, const i64* bounds, i64 first_stratum,
-                                    i64 strata, u32* cells, int* order) {
+                                    i64 strata, u32* cells, Indices indices) {
     bounds += first_stratum;
     const i64 origin = bounds[0];
     const int length = (int)(bounds[strata] - origin);
@@ -44,7 +44,7 @@ __device__ inline void swap_shuffle(Team team, u64 resample, const i64* bounds, 
         for (u32 place = at, time = length, link; found < 0; time = place, place = link ^ LAST_LINK)
             for (link = cells[place] & 0xFFFF; link < LAST_LINK; link = cells[link] >> 16)
                 if (link < time && (int)link > found) found = link;
-        order[origin + at] = (int)(origin + found);
+        indices.set(origin + at, origin + found);
     }
     team.sync();
 }
@@ -58,7 +58,7 @@ __device__ inline u32 feistel_step(u32 moving, u32 fixed, u64 key, u32 size) {
 
 // The entries from `from` to `to` of a long stratum's shuffle.
 __device__ inline void keyed_shuffle(Team team, u64 stream, i64 low, i64 n, i64 from, i64 to,
-                                     int* order) {
+                                     Indices indices) {
     const u32 columns = ((u32)sqrt((double)n) / 64 + 1) * 64;
     const u32 lines = (u32)((n + columns - 1) / columns);
     u64 keys[8];
@@ -73,14 +73,14 @@ __device__ inline void keyed_shuffle(Team team, u64 stream, i64 low, i64 n, i64 
             }
             cell = line * columns + column;
         } while (cell >= n);
-        order[low + at] = (int)(low + cell);
+        indices.set(low + at, low + cell);
     }
 }
 
 // A task is a window of LONGEST_SWAPPED rows of one resample: the short strata that start in it,
 // and its share of any long ones. `spill` stands in for shared memory on a card with too little.
-KERNEL(shuffles, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY2(int, out),
-       ARRAY1(u32, spill)) {
+KERNEL(shuffles, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY1(const int, order),
+       ARRAY2(int, out), ARRAY1(u32, spill)) {
     extern __shared__ u32 cells[];
     TEAMS;
     const i64 strata = bounds_0 - 1, windows = rows / out_0;
@@ -88,20 +88,20 @@ KERNEL(shuffles, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY2(int, out)
     const i64 from = row % windows * LONGEST_SWAPPED, to = from + LONGEST_SWAPPED;
     const i64 end = lesser(stratum_of(bounds, strata, to - 1) + 1, strata);
     const u64 resample = word(key, start + row / windows);
-    int* const order = out + row / windows * out_1;
+    INDICES(row / windows);
     for (i64 stratum = stratum_of(bounds, strata, from), next; stratum < end; stratum = next) {
         const i64 low = bounds[stratum], n = bounds[stratum + 1] - low;
         next = stratum + 1;
         if (n > LONGEST_SWAPPED) {
             keyed_shuffle(team, word(resample, stratum), low, n, greater(from - low, 0),
-                          lesser(to - low, n), order);
+                          lesser(to - low, n), indices);
         } else if (low >= from) {
             next = lesser(stratum_of(bounds, strata, low + room), end);
             if (spill_0)
-                swap_shuffle(team, resample, bounds, stratum, next - stratum, spill + row * room, order);
+                swap_shuffle(team, resample, bounds, stratum, next - stratum, spill + row * room, indices);
             else
                 swap_shuffle(team, resample, bounds, stratum, next - stratum,
-                             cells + threadIdx.x / lanes * room, order);
+                             cells + threadIdx.x / lanes * room, indices);
         }
     }
 }

@@ -54,6 +54,23 @@ KERNEL(indexed_products, ARRAY2(const int, indices), ARRAY2(const double, fixed)
     });
 }
 
+// A task is one column of one resample. Each stratum of `moving` is rotated by its own shift.
+KERNEL(shifted_products, ARRAY2(const int, shifts), ARRAY1(const i64, bounds),
+       ARRAY2(const double, fixed), ARRAY2(const double, moving), ARRAY2(double, out)) {
+    TEAMS;
+    const i64 first = row / out_1 * fixed_1, resample = row % out_1;
+    double sum = 0;
+    for (i64 stratum = 0; stratum < shifts_1; stratum++) {
+        const i64 start = first + bounds[stratum], size = first + bounds[stratum + 1] - start;
+        for (i64 at = lane; at < size; at += lanes) {
+            const i64 moved = at + shifts[resample * shifts_1 + stratum];
+            sum += fixed[start + at] * moving[start + moved - (moved < size ? 0 : size)];
+        }
+    }
+    sum = team.reduce(sum, Sum());
+    if (lane == 0) out[row] = sum;
+}
+
 // A task is one feature's segment, whose values are at order[bounds[segment]] onward.
 KERNEL(segment_sums, ARRAY2(const double, values), ARRAY1(const i64, order),
        ARRAY1(const i64, bounds), ARRAY2(double, out)) {

@@ -9,14 +9,14 @@ __device__ inline double signed_score(double score, i64 sign) {
 
 // `rows` is the resamples rounded up to whole warps, so that each warp has one stretch.
 KERNEL(stretch_maxima, ARRAY2(const double, scores), i64 sign, ARRAY1(const int, order),
-       ARRAY1(const double, bars), i64 family, ARRAY2(double, maxima), ARRAY2(i64, counts)) {
+       ARRAY1(const double, critical), i64 family, ARRAY2(double, maxima), ARRAY2(i64, counts)) {
     ACROSS_ROWS;
     const i64 stretch = (order_0 + lanes - 1) / lanes;
     const bool real = row < scores_1;
     double running = -INFINITE;
     for (i64 step = lane * stretch; step < lesser((lane + 1) * stretch, order_0); step++) {
         const double value = real ? signed_score(scores[order[step] * scores_1 + row], sign) : 0;
-        const u64 hits = __popc(__ballot_sync(ALL_LANES, real && !(value < bars[step])));
+        const u64 hits = __popc(__ballot_sync(ALL_LANES, real && !(value < critical[step])));
         if (hits && row % WARP == 0) atomicAdd((u64*)counts + order[step], hits);
         if (step < family && value > running) running = value;
     }
@@ -25,7 +25,7 @@ KERNEL(stretch_maxima, ARRAY2(const double, scores), i64 sign, ARRAY1(const int,
 
 // Counts the steps at which a resample starts or stops being a hit.
 KERNEL(maximum_steps, ARRAY2(const double, scores), i64 sign, ARRAY1(const int, order),
-       ARRAY1(const double, bars), i64 family, i64 step_down, ARRAY2(const double, maxima),
+       ARRAY1(const double, critical), i64 family, i64 step_down, ARRAY2(const double, maxima),
        ARRAY2(i64, counts)) {
     ACROSS_ROWS;
     const i64 stretch = (order_0 + lanes - 1) / lanes;
@@ -35,13 +35,13 @@ KERNEL(maximum_steps, ARRAY2(const double, scores), i64 sign, ARRAY1(const int, 
     for (i64 other = 0; other < (step_down ? lane : lanes); other++)
         running = Maximum()(running, maxima[other * rows + row]);
     const double most = Maximum()(running, maxima[lane * rows + row]);
-    bool hit = first && running >= bars[first - 1];
+    bool hit = first && running >= critical[first - 1];
     for (i64 step = first; step < end; step++) {
-        // The bars ascend, so nothing more can change.
-        if (hit ? running >= bars[end - 1] : most < bars[step]) return;
+        // The critical values ascend, so nothing more can change.
+        if (hit ? running >= critical[end - 1] : most < critical[step]) return;
         if (running < most)
             running = Maximum()(running, signed_score(scores[order[step] * rows + row], sign));
-        if (hit == (running >= bars[step])) continue;
+        if (hit == (running >= critical[step])) continue;
         hit = !hit;
         atomicAdd((u64*)counts + counts_1 + step, hit ? 1ULL : ~0ULL);
     }

@@ -122,7 +122,11 @@ class Traced:
         code = {0.5: "sqrt({0})", 1: "{0}", 2: "{0} * {0}"}.get(power, "pow({0}, {1})")
         return _operator(code, real=True)(self, power)
 
-    __rpow__ = _operator("pow({1}, {0})", real=True)
+    def __rpow__(self, base: float) -> "Traced":
+        """Of whole exponents. CUDA's `pow` is not exact even for those."""
+        assert base == 2
+        return _operator("{0} < 1024 ? ldexp(1.0, (int){0}) : {0} * INFINITE", real=True)(self)
+
     __add__, __radd__ = _both_ways("{0} + {1}")
     __sub__, __rsub__ = _both_ways("{0} - {1}")
     __mul__, __rmul__ = _both_ways("{0} * {1}")

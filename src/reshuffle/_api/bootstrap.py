@@ -1,0 +1,105 @@
+"""The bootstrap."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from reshuffle._api import keywords as kw
+from reshuffle._api.entry import entry
+from reshuffle._api.estimators import read
+from reshuffle._drivers.estimates import bootstrap_count, in_blocks, run_bootstrap
+from reshuffle._inference.bootstrap import Confidence
+from reshuffle._inference.intervals import Method
+from reshuffle._inputs.options import Options, blocking_of, either_rng
+from reshuffle._results import BootstrapResult
+from reshuffle._statistics.estimators.protocol import Estimator
+
+
+def _resamples_in(result: Any) -> int:
+    if isinstance(result, BootstrapResult):
+        return result.n_resamples
+    if result is not None and not hasattr(result, "bootstrap_distribution"):
+        raise ValueError("`bootstrap_result` must have a `bootstrap_distribution`.")
+    return 0 if result is None else int(result.bootstrap_distribution.shape[-1])
+
+
+def _reusable(result: Any, method: Method, estimator: Estimator) -> Any:
+    """The earlier distribution, or None to draw those resamples again from their seed."""
+    if isinstance(result, BootstrapResult):
+        # Studentizing needs each resample's error, and a fast path its digits before the origin.
+        again = method.studentized or estimator.portable
+        return None if again else getattr(result, "bootstrap_distribution", None)
+    if result is not None and method.studentized:
+        raise ValueError("method='studentized' can only continue one of reshuffle's results.")
+    return None if result is None else result.bootstrap_distribution
+
+
+@entry
+def bootstrap(
+    data: Any,
+    statistic: str | Callable[..., Any] = "mean",
+    *,
+    paired: bool = False,
+    confidence_level: float = 0.95,
+    method: str = "BCa",
+    blocks: kw.BlockKind = None,
+    block_length: float | Literal["auto"] = "auto",
+    bootstrap_result: Any = None,
+    random_state: kw.Seed = None,
+    n_resamples: float = 9999, rng: kw.Seed = None, keep_distribution: bool | None = None,
+    alternative: kw.Alternative = "two-sided",
+    strata: Any = None, clusters: Any = None,
+    axis: int = 0, nan_policy: kw.NanPolicy = "raise", vectorized: bool | None = None,
+    backend: kw.BackendName = None, dtype: Any = None, batch: int | None = None,
+    workers: int | None = None, executor: Any = None, progress: kw.ShowProgress = "auto",
+) -> BootstrapResult:  # fmt: skip
+    """Estimate a statistic's confidence interval, standard error and bias by resampling.
+
+    It takes every argument of `scipy.stats.bootstrap`.
+
+    Parameters
+    ----------
+    data : array_like, or a tuple or list of them
+        The samples. Write (x,) for one sample of more than one dimension.
+    statistic : str or callable, default "mean"
+        Of one sample, or first minus second of two: "mean", "sum", "var", "std", "median",
+        "sharpe" or `quantile(q)`. Of paired columns (x, y): "ratio" of means, "pearson",
+        "spearman", or the "slope" of y on x. "var", "std" and "sharpe" divide by n − 1. "auc"
+        takes (labels, scores), or two models' scores to subtract. A callable gets one array
+        for each sample.
+    paired : bool, default False
+        Whether the samples' rows are drawn together.
+    confidence_level : float, default 0.95
+        Between 0 and 1.
+    method : {"BCa", "percentile", "basic", "normal", "studentized"}
+        The kind of interval.
+    blocks : {"stationary", "circular", "moving"}, optional
+        For a time series: draw runs of consecutive rows.
+    block_length : number or "auto", default "auto"
+        The length of a run, or for "stationary" its mean.
+    bootstrap_result : BootstrapResult, optional
+        An earlier result on the same data and statistic, to add `n_resamples` to. Its seed
+        carries on, whatever `rng` is.
+    random_state : optional
+        Another name for `rng`.
+
+    Returns
+    -------
+    BootstrapResult
+
+    Examples
+    --------
+    >>> import reshuffle as rs
+    >>> result = rs.bootstrap([1, 2, 3, 3, 3, 3, 4, 5, 7], "median", rng=1)
+    >>> [float(limit) for limit in result.confidence_interval]
+    [2.0, 4.0]
+    """
+    options = Options.of(locals())
+    confidence = Confidence.of(method, confidence_level, options.alternative)
+    options.n_resamples = bootstrap_count(n_resamples, _resamples_in(bootstrap_result))
+    options.rng, blocking = either_rng(rng, random_state), blocking_of(blocks, block_length)
+    if isinstance(bootstrap_result, BootstrapResult):
+        options.rng = bootstrap_result.seed
+    samples, estimator, of_what = read(data, statistic, options, paired=paired)
+    cases = in_blocks(samples, estimator, blocking)
+    earlier = _reusable(bootstrap_result, confidence.method, estimator)
+    return run_bootstrap(cases, estimator, confidence, options, f"Bootstrap{of_what}", earlier)[0]

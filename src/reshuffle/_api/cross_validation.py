@@ -1,0 +1,205 @@
+"""Cross-validation, and its permutation test."""
+
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from reshuffle._api import keywords as kw
+from reshuffle._api.entry import entry
+from reshuffle._arrays import Array, average, namespace
+from reshuffle._backends import Cost
+from reshuffle._backends.selection import active_for, on_host
+from reshuffle._drivers.tests import run_test
+from reshuffle._engine import Engine
+from reshuffle._engine.loop import BoundStatistic, distribution_of
+from reshuffle._errors import require, warn
+from reshuffle._inputs.options import Options, seed_from
+from reshuffle._results import About, CrossValidationResult, PermutationTestResult
+from reshuffle._statistics.callables.signatures import name_of
+
+if TYPE_CHECKING:
+    from reshuffle._models.problem import Problem
+
+
+def _problem(
+    model: Any, X: Any, y: Any, cv: Any, scoring: Any, options: Options, seed: int, resamples: float
+) -> "Problem":
+    require("sklearn", "Cross-validation")
+    from reshuffle._models.problem import Problem
+
+    return Problem.of(model, X, y, cv, scoring, options, seed, resamples)
+
+
+@cache
+def _processes(count: int) -> Any:
+    # Not joblib's shared pool, which it expects to have made itself.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(count, timeout=60)
+
+
+@contextmanager
+def _on_processes(problem: "Problem", options: Options) -> Iterator[None]:
+    """Fitting holds the GIL, so `workers` means processes, as `n_jobs` does in scikit-learn."""
+    if problem.closed_form or options.executor is not None or (options.workers or 1) == 1:
+        yield
+        return
+    options.executor, options.workers = _processes(options.workers), None
+    try:
+        yield
+    except (BrokenExecutor, KeyboardInterrupt):
+        _processes.cache_clear()
+        options.executor.shutdown(wait=False, kill_workers=True)
+        raise
+
+
+def _label(scoring: Any) -> str:
+    return "score" if scoring is None else name_of(scoring) if callable(scoring) else scoring
+
+
+def _fold_scores(problem: "Problem", y: Array, engine: Engine) -> Array:
+    """(targets, folds) in closed form, or (1, folds) by refitting on y as it is."""
+    from reshuffle._models.refit import require_scored
+
+    if problem.closed_form:
+        with np.errstate(all="ignore"):
+            scores = problem.closed_form.scores(problem.y)
+    else:
+        refit, splits = problem.refit, problem.folds.splits
+
+        def fit(folds: range) -> Array:
+            return np.array([[refit.score(y, splits[at]) for at in folds]])
+
+        # Each fold stands where a resample would.
+        resampled = BoundStatistic(fit, Cost(1, 1e9), gather=lambda batch: batch.resamples)
+        scores = distribution_of(resampled, 1, len(splits), engine)
+    require_scored(on_host(scores))
+    return scores
+
+
+@entry
+def cross_validate(
+    model: Any,
+    X: Any,
+    y: Any,
+    cv: Any = 5,
+    *,
+    scoring: Any = None,
+    rng: kw.Seed = None,
+    strata: Any = None, clusters: Any = None,
+    backend: kw.BackendName = None, dtype: Any = None, batch: int | None = None,
+    workers: int | None = None, executor: Any = None, progress: kw.ShowProgress = "auto",
+) -> CrossValidationResult:  # fmt: skip
+    """Score a model on rows that it was not fitted to. It needs scikit-learn.
+
+    Parameters
+    ----------
+    model : estimator
+        Any scikit-learn-style estimator or pipeline. It is cloned, and never changed.
+    X, y : array_like
+        The predictors and the target, with a row for each observation.
+    cv : int, splitter or list of (train, test), default 5
+        A number of folds keeps `clusters` whole, and balances `strata` or else the classes.
+    scoring : str or callable, optional
+        As in scikit-learn. By default, the model's own `score`.
+    rng : int or numpy.random.Generator, optional
+        For a splitter that shuffles and has no seed of its own.
+
+    Returns
+    -------
+    CrossValidationResult
+        Its `scores` are those of scikit-learn's `cross_val_score` on the same folds.
+
+    Examples
+    --------
+    >>> import numpy as np, reshuffle as rs
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> round(float(rs.cross_validate(Ridge(), X, X @ [1, 2, 3]).estimate), 2)
+    1.0
+    """
+    options, seed = Options.of(locals()), seed_from(rng)
+    problem = _problem(model, X, y, cv, scoring, options, seed, 1)
+    placement, xp = problem.placement, problem.placement.backend.xp
+    with placement.active(), _on_processes(problem, options):
+        engine = Engine.of(placement.backend, options)
+        with engine.progress.showing(0):
+            scores = xp.mean(
+                _fold_scores(problem, None if y is None else problem.folds.y, engine), axis=0
+            )
+        return CrossValidationResult(
+            estimate=placement.depart(xp.reshape(average(scores), ())),
+            scores=placement.depart(scores),
+            seed=seed,
+            backend=placement.backend.name,
+            about=About(title="Cross-validation", label=_label(scoring)),
+        )
+
+
+@entry
+def cross_validation_test(
+    model: Any,
+    X: Any,
+    y: Any,
+    cv: Any = 5,
+    *,
+    scoring: Any = None,
+    n_resamples: float = 9999, rng: kw.Seed = None, keep_distribution: bool | None = None,
+    alternative: kw.Alternative = "greater",
+    adjust: kw.Adjust = None, strata: Any = None, clusters: Any = None,
+    backend: kw.BackendName = None, dtype: Any = None, batch: int | None = None,
+    workers: int | None = None, executor: Any = None, progress: kw.ShowProgress = "auto",
+) -> PermutationTestResult:  # fmt: skip
+    """Test whether a model predicts better than chance, by permuting y. It needs scikit-learn.
+
+    Ridge, RidgeClassifier and LinearRegression, alone or after a StandardScaler, need no
+    refitting for R², mean squared error, accuracy, balanced accuracy or AUC. Any other model
+    is refitted on every fold of every permutation: set `n_resamples` and `workers` to suit.
+
+    Parameters
+    ----------
+    model, X, cv, scoring
+        As for `cross_validate`.
+    y : array_like
+        The target. Several columns are separate targets, which share the permutations.
+
+    Returns
+    -------
+    PermutationTestResult
+        Its `statistic` and `estimate` are the mean score over the folds.
+
+    Examples
+    --------
+    >>> import numpy as np, reshuffle as rs
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> float(rs.cross_validation_test(RidgeClassifier(), X, X[:, 0] > 0, rng=1).pvalue)
+    0.0001
+    """
+    options = Options.of(locals())
+    options.rng = seed = seed_from(options.rng)
+    problem = _problem(model, X, y, cv, scoring, options, seed, max(options.n_resamples, 2))
+    from reshuffle._models.permutations import permutation_test_of
+
+    placement, values = problem.placement, problem.folds.y
+    with placement.active():  # Fail on the data first, where the fold can be named.
+        _fold_scores(problem, values.reshape(len(values), -1)[:, 0], Engine(placement.backend))
+        units, statistic = permutation_test_of(problem, _label(scoring))
+    with _on_processes(problem, options):
+        result = run_test(
+            [problem.targets()], lambda *_: units, statistic, options, "Cross-validation test"
+        )
+    if (null := getattr(result, "null_distribution", None)) is not None:
+        xp = namespace(null)
+        with active_for(null):
+            unscored = int(xp.count_nonzero(xp.isnan(null)))
+        if unscored:
+            warn(
+                f"{unscored} permutations left a fold that can't be scored. They count as hits, "
+                "which raises p. Stratified folds, or fewer, avoid that."
+            )
+    return result

@@ -1,0 +1,20 @@
+"""What the bootstrap, the jackknife and `compare` do with `data` and `statistic`."""
+
+from typing import Any
+
+from reshuffle._inputs.options import Options, flag
+from reshuffle._inputs.samples import Samples, clean_samples, named_samples
+from reshuffle._statistics import registry
+from reshuffle._statistics.estimators.protocol import Estimator
+
+
+def read(
+    data: Any, statistic: Any, options: Options, *, paired: bool
+) -> tuple[Samples, Estimator, str]:
+    """The samples, the estimator, and what to add to a title if it subtracts one from another."""
+    given, chosen = named_samples(data), registry.estimator(statistic, options.vectorized)
+    columns = chosen.columns or 0
+    paired = bool(flag(paired, "paired") or columns > 1)
+    estimator, own = chosen.accept(given, options.axis, paired=paired)
+    samples = clean_samples(own, options, paired=paired, portable=estimator.portable)
+    return samples, estimator, " of first minus second" * (0 < columns < len(given))

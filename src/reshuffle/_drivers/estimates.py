@@ -1,0 +1,224 @@
+"""Runs any bootstrap or jackknife, a tile of features at a time."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from reshuffle._arrays import Array, as_float, cut, namespace
+from reshuffle._design.block_length import automatic_block_length
+from reshuffle._design.blocking import Blocking
+from reshuffle._drivers.limits import (
+    MOST_BOOTSTRAP_RESAMPLES,
+    check_distribution_size,
+    keeps_distribution,
+)
+from reshuffle._drivers.outputs import Outputs, each_usable
+from reshuffle._engine import Engine
+from reshuffle._engine.loop import accumulate
+from reshuffle._errors import refuse_past, warn
+from reshuffle._inference.bootstrap import Confidence, Interval, Summary
+from reshuffle._inputs.missing import CompleteCases, complete_cases
+from reshuffle._inputs.options import Options, seed_from, whole_number
+from reshuffle._inputs.samples import Samples
+from reshuffle._plans import Resampler, Units
+from reshuffle._results import About, BootstrapResult, ConfidenceInterval, JackknifeResult
+from reshuffle._statistics.estimators.jackknife import bias, standard_error
+from reshuffle._statistics.estimators.protocol import BoundEstimator, Estimator, from_zero
+from reshuffle._statistics.protocol import require_defined
+from reshuffle._statistics.rounding import standardise
+
+# What a tile of features takes for each value, of data or of distribution.
+TILE_BYTES = 96
+
+
+def _tiles(data: CompleteCases, resamples: int, engine: Engine) -> list[slice]:
+    return cut(
+        data.features, int(engine.memory_bytes()) // (TILE_BYTES * max(data.length, resamples))
+    )
+
+
+def in_blocks(
+    samples: Samples, estimator: Estimator, blocking: Blocking | None
+) -> list[CompleteCases]:
+    """The complete cases, with a length for their blocks, if they have any."""
+    if blocking and not samples.design.is_plain:
+        raise ValueError(
+            "`blocks` can't go with `strata` or `clusters`. For many short series, make each a "
+            "cluster; for a few long ones, pass each as a sample."
+        )
+    samples = samples.with_design(in_time_order=True, blocking=blocking) if blocking else samples
+    cases = complete_cases(samples, same_rows=estimator.same_rows)
+    if not blocking or blocking.length is not None:
+        return cases
+    engine = Engine(samples.placement.backend)
+    with samples.placement.active(), np.errstate(all="ignore"):
+        length = max(
+            automatic_block_length(standardise(series).z, stationary=blocking.kind == "stationary")
+            for data in cases
+            for tile in _tiles(data, 1, engine)
+            for series in estimator.influence(data.tile(tile), engine)
+        )
+    chosen = blocking.with_length(length)
+    return [replace(x, design=replace(x.design, blocking=chosen)) for x in cases]
+
+
+def _bound_tiles(
+    data: CompleteCases,
+    estimator: Estimator,
+    resampler: Callable[[Units], Resampler],
+    resamples: int,
+) -> Iterator[tuple[slice, BoundEstimator]]:
+    """Where each tile goes among the (outputs · features), and its statistic."""
+    resamplers = [*map(resampler, estimator.units(data))]
+    if not estimator.portable:  # It may mix its features, so it gets them all.
+        bound = estimator.bind(data, resamplers)
+        require_defined(bound.estimate, bound.shape)
+        yield slice(0, bound.estimate.shape[0]), bound
+        return
+    for tile in _tiles(data, resamples, resamplers[0].engine):
+        with np.errstate(all="ignore"):
+            bound = estimator.bind(replace(data, arrays=data.tile(tile)), resamplers)
+        require_defined(bound.estimate, data.shape, tile.start)
+        bound.shape = data.shape
+        yield tile, bound
+
+
+def _described(title: str, data: CompleteCases, estimator: Estimator) -> dict[str, Any]:
+    """The fields that every result of an estimator has."""
+    blocking = data.design.blocking
+    about = About(
+        title=title, label=estimator.label, features=data.samples.feature_names,
+        blocks=blocking.kind if blocking else None,
+    )  # fmt: skip
+    return {
+        "about": about,
+        "block_length": blocking and blocking.length,
+        "backend": data.backend.name,
+    }
+
+
+def _earlier_values(earlier: Any, data: CompleteCases, shape: tuple[int, ...]) -> Array:
+    """These features' share of an earlier distribution, as (outputs · features, resamples)."""
+    xp, samples = data.backend.xp, data.samples
+    whole = shape if data.positions is None else (*shape[:-1], *samples.shape)
+    if tuple(earlier.shape[:-1]) != whole:
+        raise ValueError(
+            f"`bootstrap_result` is of a statistic with shape {tuple(earlier.shape[:-1])}, and "
+            f"this one has shape {whole}."
+        )
+    values = as_float(samples.placement.arrive(earlier))
+    if data.positions is not None:
+        by_feature = xp.reshape(values, (-1, samples.features, earlier.shape[-1]))
+        values = xp.take(by_feature, data.backend.asarray(data.positions), axis=1)
+    return xp.reshape(values, (-1, earlier.shape[-1]))
+
+
+def _warn_of_degenerate(summaries: tuple[Summary, ...], values: int) -> None:
+    if undefined := sum(summary.undefined for summary in summaries):
+        warn(f"The statistic is NaN on {undefined} of {values} resamples, which were left out.")
+    if infinite := sum(summary.infinite for summary in summaries):
+        warn(
+            f"The statistic is infinite on {infinite} of {values} resamples. They count toward "
+            "the interval, but not toward the standard error or the bias."
+        )
+
+
+def bootstrap_count(asked: Any, done: int = 0) -> int:
+    total = done + whole_number(asked, "n_resamples", max(2 - done, 0))
+    remedy = "A million resamples already fix an interval to three digits."
+    refuse_past(total, MOST_BOOTSTRAP_RESAMPLES, "The number of resamples", remedy)
+    return total
+
+
+def run_bootstrap(
+    cases: Sequence[CompleteCases], estimator: Estimator, confidence: Confidence,
+    options: Options, title: str, earlier: Any = None,
+) -> tuple[BootstrapResult, Outputs, Sequence[Summary]]:  # fmt: skip
+    """`earlier` is the distribution of the first resamples, if they are not to be drawn again."""
+    samples, backend, total = cases[0].samples, cases[0].backend, int(options.n_resamples)
+    engine, seed = Engine.of(backend, options), seed_from(options.rng)
+    resampler = partial(Resampler, engine=engine, seed=seed, dtype=options.dtype)
+    # A callable's whole distribution has to be held anyway.
+    extra = total * samples.features * estimator.portable
+    keep = keeps_distribution(options.keep_distribution, extra)
+
+    def of_cases(data: CompleteCases) -> tuple[tuple[int, ...], Summary, Array | None]:
+        summaries, kept = [], None
+        for tile, bound in _bound_tiles(data, estimator, resampler, total):
+            remedy = "Use fewer resamples, features or outputs, or a named statistic."
+            check_distribution_size(total * (tile.stop - tile.start), remedy)
+            if kept is None or not keep:
+                size = math.prod(bound.shape) if keep else tile.stop - tile.start
+                kept = backend.empty((size, total), backend.xp.float64)
+            values = kept[tile, :] if keep else kept
+            if earlier is not None:
+                known = _earlier_values(earlier, data, bound.shape)[tile, :]
+                bound.first = known - from_zero(bound.origin, 0.0)
+            interval = Interval(bound, confidence, values, engine)
+            summaries += accumulate(interval.statistic, total, [interval], engine)
+            if keep and bound.origin is not None:
+                values += as_float(bound.origin)
+        return bound.shape, Summary.join(summaries), kept if keep else None
+
+    passes = sum(len(_tiles(x, total, engine)) if estimator.portable else 1 for x in cases)
+    with samples.placement.active(), engine.progress.showing(total * passes):
+        cases, done = each_usable(cases, of_cases)
+        shapes, summaries, kept = zip(*done, strict=True)
+        outputs = Outputs(cases, shapes[0])
+        _warn_of_degenerate(summaries, total * outputs.size)
+        fields = list(zip(*summaries, strict=True))
+        estimate, low, high, error, bias = map(outputs.values, fields[:5])
+        result = BootstrapResult(
+            estimate=estimate,
+            confidence_interval=ConfidenceInterval(low, high),
+            standard_error=error,
+            bias=bias,
+            method=confidence.method.label,
+            confidence_level=confidence.level,
+            n_resamples=total,
+            seed=seed,
+            bootstrap_distribution=outputs.distribution(kept) if keep else None,
+            **_described(title, cases[0], estimator),
+        )
+    return result, outputs, summaries
+
+
+def _jackknifed(bound: BoundEstimator) -> tuple[Array, Array, Array, Array]:
+    """The estimate, bias, standard error and leave-one-out values."""
+    xp, parts = namespace(bound.estimate), bound.jackknife(exact=True)
+    values = xp.concat([part.values for part in parts], axis=-1)
+    if not xp.all(xp.isfinite(values)):
+        raise ValueError(
+            "The statistic is NaN or infinite once an observation is left out, so it has no "
+            "jackknife. It may need more observations, or more that differ."
+        )
+    estimate, values = (from_zero(bound.origin, x) for x in (bound.estimate, values))
+    return estimate, bias(parts, bound.estimate), standard_error(parts), values
+
+
+def run_jackknife(
+    cases: Sequence[CompleteCases], estimator: Estimator, options: Options, title: str
+) -> JackknifeResult:
+    engine = Engine.of(cases[0].backend, options)
+    resampler = partial(Resampler, engine=engine, dtype=options.dtype)
+
+    def of_cases(data: CompleteCases) -> tuple[Any, ...]:
+        tiles = [(x.shape, _jackknifed(x)) for _, x in _bound_tiles(data, estimator, resampler, 1)]
+        shapes, summaries = zip(*tiles, strict=True)
+        return shapes[0], *map(engine.backend.xp.concat, zip(*summaries, strict=True))
+
+    with cases[0].samples.placement.active(), engine.progress.showing(0), np.errstate(all="ignore"):
+        cases, done = each_usable(cases, of_cases)
+        shapes, estimates, biases, errors, values = zip(*done, strict=True)
+        outputs = Outputs(cases, shapes[0])
+        return JackknifeResult(
+            estimate=outputs.values(estimates),
+            bias=outputs.values(biases),
+            standard_error=outputs.values(errors),
+            jackknife_distribution=outputs.distribution(values),
+            **_described(title, cases[0], estimator),
+        )

@@ -1,0 +1,75 @@
+"""Puts the complete cases' (outputs · features, k) arrays into the caller's shape and library."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from reshuffle._arrays import Array
+from reshuffle._errors import DesignError
+from reshuffle._inputs.missing import CompleteCases, warn_of_lost_features
+
+Done = TypeVar("Done")
+
+
+def each_usable(
+    cases: Sequence[CompleteCases], work: Callable[[CompleteCases], Done]
+) -> tuple[list[CompleteCases], list[Done]]:
+    """Features whose missing values break the design must not sink the others."""
+    usable, done, errors = [], [], []
+    for data in cases:
+        try:
+            done.append(work(data))
+            usable.append(data)
+        except DesignError as error:
+            errors.append(error)
+    if not usable:
+        raise errors[0]
+    if errors:
+        lost = sum(x.features for x in cases) - sum(x.features for x in usable)
+        warn_of_lost_features(lost, str(errors[0]))
+    return usable, done
+
+
+class Outputs:
+    """It holds none of the data, so a result may keep it."""
+
+    def __init__(self, cases: Sequence[CompleteCases], shape: tuple[int, ...]) -> None:
+        """`shape` is that of the statistic on the first of them."""
+        samples = cases[0].samples
+        self.placement, self._features = samples.placement, samples.features
+        self._positions = [x.positions for x in cases if x.positions is not None]
+        if self._positions and shape[-1:] != cases[0].shape:
+            raise ValueError(
+                "With nan_policy='omit' and features that have different gaps, `statistic` must "
+                "return its results feature by feature."
+            )
+        self.shape = (*shape[:-1], *samples.shape) if self._positions else shape
+        self.size = math.prod(self.shape)
+
+    def joined(self, parts: Sequence[Array]) -> Array:
+        """NaN fills in for features that were lost, and for resamples that one lacks."""
+        if not self._positions:
+            return parts[0]
+        backend, features = self.placement.backend, self._features
+        xp, width = backend.xp, max(part.shape[1] for part in parts)
+        outputs = self.size // features
+        stacked = backend.zeros((outputs, features + 1, width), xp.float64) + xp.nan
+        source, filled = np.full(features, features), 0
+        for positions, part in zip(self._positions, parts, strict=True):
+            stop = filled + len(positions)
+            stacked[:, filled:stop, : part.shape[1]] = xp.reshape(
+                part, (outputs, stop - filled, -1)
+            )
+            source[positions], filled = np.arange(filled, stop), stop
+        return xp.take(stacked, backend.asarray(source), axis=1)
+
+    def values(self, parts: Sequence[Array]) -> Array:
+        xp = self.placement.backend.xp
+        return self.placement.depart(xp.reshape(self.joined(parts), self.shape))
+
+    def distribution(self, parts: Sequence[Array], *, resamples_first: bool = False) -> Array:
+        xp = self.placement.backend.xp
+        shaped = xp.reshape(self.joined(parts), (*self.shape, -1))
+        return self.placement.depart(xp.moveaxis(shaped, -1, 0) if resamples_first else shaped)

@@ -1,0 +1,295 @@
+"""What calls return."""
+
+import copy
+import operator
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+
+from reshuffle._arrays import Array
+from reshuffle._display.frame import as_frame
+from reshuffle._display.html import as_html
+from reshuffle._display.plot import draw
+from reshuffle._display.summary import summarise
+from reshuffle._display.table import Table
+from reshuffle._display.text import as_text
+from reshuffle._results.format_1 import from_format_1
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+
+class ConfidenceInterval(NamedTuple):
+    """The two ends of an interval."""
+
+    low: Array
+    high: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class About:
+    """What a result needs to describe itself."""
+
+    # Such as "Two-sample test".
+    title: str
+    # What the statistic is and, if that is something else, the estimate.
+    label: str
+    estimate_label: str | None = None
+    # A data frame's names for the features.
+    features: tuple[Any, ...] | None = None
+    # For a test: "greater", "less", "double" or "absolute", and what that measures from.
+    tail: str | None = None
+    null_value: Array = 0.0
+    adjust: str | None = None
+    # For an autocorrelation test: the lags, along the leading axis.
+    lags: Sequence[int] | None = None
+    # For a bootstrap or a jackknife: the kind of blocks.
+    blocks: str | None = None
+
+
+class Deferred:
+    """An array that is made when it is first read, or pickled."""
+
+    def __init__(self, make: Callable[[], Array]) -> None:
+        self._make: Callable[[], Array] | None = make
+        self._lock = threading.Lock()
+
+    def get(self) -> Array:
+        with self._lock:
+            if self._make:
+                self._array, self._make = self._make(), None
+        return self._array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ((self.get(),), 0)
+
+
+class _Distribution:
+    """A field that may be `Deferred`, or may not have been kept."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __set__(self, result: Any, value: Array) -> None:
+        vars(result)[self._name] = value
+
+    def __get__(self, result: Any, owner: type | None = None) -> Array:
+        if result is None:
+            return self
+        value = vars(result)[self._name]
+        if value is None:
+            raise AttributeError(
+                f"`{self._name}` was not kept: it was too large, or keep_distribution was False. "
+                f"To get it, repeat the call with keep_distribution=True and rng={result.seed}."
+            )
+        return value.get() if isinstance(value, Deferred) else value
+
+
+class _Result:
+    """How every result shows itself."""
+
+    about: About
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "statistic" in vars(self.about):
+            vars(self)["about"] = About(**from_format_1(self))
+
+    def _described(self, **changes: Any) -> Self:
+        """A copy with some of `about` changed."""
+        other = copy.copy(self)
+        vars(other)["about"] = replace(self.about, **changes)
+        return other
+
+    def __repr__(self) -> str:
+        return as_text(summarise(self))
+
+    def _repr_html_(self) -> str:
+        return as_html(summarise(self))
+
+    def to_frame(self) -> "DataFrame":
+        """Make a pandas DataFrame with a row for each feature and lag, or for each fold.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its index has the data's column names, or else the features' positions.
+        """
+        return cast("DataFrame", as_frame(Table.of(self)))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the result with matplotlib: its distribution, or its features, lags or folds.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        return cast("Axes", draw(self, ax))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PermutationTestResult(_Result):
+    """The result of a test. Each array has one entry for each feature.
+
+    Attributes
+    ----------
+    statistic
+        The statistic on the data.
+    estimate
+        The effect, in the data's units. For a callable, it is the statistic.
+    pvalue
+        Never 0. A resample that ties with the data counts as being as extreme.
+    adjusted_pvalue
+        The p-value corrected across features, or None without `adjust`.
+    pvalue_interval
+        A 95% Wilson interval for the p-value that full enumeration would give.
+    null_distribution
+        The statistic on each resample, with resamples on the first axis.
+    exact
+        Whether every arrangement was enumerated.
+    n_resamples
+        How many arrangements were used.
+    seed
+        Pass it as `rng` to repeat the result.
+    backend
+        Where the work ran.
+    """
+
+    statistic: Array
+    estimate: Array
+    pvalue: Array
+    adjusted_pvalue: Array | None
+    pvalue_interval: ConfidenceInterval
+    exact: bool
+    n_resamples: int
+    seed: int
+    backend: str
+    about: About
+    null_distribution: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BootstrapResult(_Result):
+    """The result of a bootstrap. Each array has one entry for each feature.
+
+    Attributes
+    ----------
+    estimate
+        The statistic on the data.
+    confidence_interval
+        Its `low` and `high` ends.
+    standard_error, bias
+        The bootstrap distribution's standard deviation, and its mean less the estimate.
+    bootstrap_distribution
+        The statistic on each resample, with resamples on the last axis.
+    method, confidence_level
+        How the interval was made.
+    block_length
+        The length, or mean length, of the blocks. None without `blocks`.
+    n_resamples
+        How many resamples were used, with those of any `bootstrap_result`.
+    seed
+        Pass it as `rng` to repeat the result.
+    backend
+        Where the work ran.
+    """
+
+    estimate: Array
+    confidence_interval: ConfidenceInterval
+    standard_error: Array
+    bias: Array
+    method: str
+    confidence_level: float
+    block_length: float | None
+    n_resamples: int
+    seed: int
+    backend: str
+    about: About
+    bootstrap_distribution: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JackknifeResult(_Result):
+    """The result of a jackknife. Each array has one entry for each feature.
+
+    Attributes
+    ----------
+    estimate
+        The statistic on the data. Subtract `bias` to correct it.
+    bias, standard_error
+        Quenouille's and Tukey's estimates.
+    jackknife_distribution
+        The statistic without each row, cluster or block in turn, on the last axis.
+    block_length
+        The length of the blocks. None without `blocks`.
+    backend
+        Where the work ran.
+    """
+
+    estimate: Array
+    bias: Array
+    standard_error: Array
+    block_length: float | None
+    backend: str
+    about: About
+    jackknife_distribution: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ComparisonResult(BootstrapResult):
+    """The result of `compare`: a bootstrap of the difference, and a test of it.
+
+    Attributes
+    ----------
+    group, baseline
+        The labels of the two groups. The estimate is `group` minus `baseline`.
+    relative
+        Whether that difference is divided by the baseline's value.
+    pvalue, adjusted_pvalue
+        For the hypothesis of no difference. The second is None without `adjust`.
+    pvalue_interval, exact
+        As for a test. They are None and False where the p-value inverts the interval.
+    """
+
+    group: Any
+    baseline: Any
+    relative: bool
+    pvalue: Array
+    adjusted_pvalue: Array | None
+    pvalue_interval: ConfidenceInterval | None
+    exact: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidationResult(_Result):
+    """The result of `cross_validate`. Folds are not independent, so it has no standard error.
+
+    Attributes
+    ----------
+    estimate
+        The mean of the scores.
+    scores
+        Each fold's score.
+    seed
+        Pass it as `rng` to repeat the folds of a splitter that has no seed of its own.
+    backend
+        Where the work ran.
+    """
+
+    estimate: Array
+    scores: Array
+    seed: int
+    backend: str
+    about: About
+
+
+# Set after the classes are made, or each would become its field's default.
+PermutationTestResult.null_distribution = _Distribution("null_distribution")
+BootstrapResult.bootstrap_distribution = _Distribution("bootstrap_distribution")

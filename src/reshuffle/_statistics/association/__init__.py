@@ -1,0 +1,1 @@
+"""Statistics of association between two samples."""

@@ -1,0 +1,1 @@
+"""Statistics for the bootstrap and the jackknife."""

@@ -1,0 +1,205 @@
+"""The area under the ROC curve, from counts, with each model's scores sorted once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from operator import sub
+
+import numpy as np
+
+from reshuffle._arrays import (
+    Array,
+    as_float,
+    dot,
+    fused,
+    namespace,
+    pick,
+    running_total,
+    total,
+    widened,
+)
+from reshuffle._backends import Backend, Cost
+from reshuffle._design.codes import compact
+from reshuffle._errors import DesignError
+from reshuffle._inputs.convert import check_same_index, shape_of
+from reshuffle._inputs.labels import as_labels, ordered_levels
+from reshuffle._inputs.missing import CompleteCases
+from reshuffle._plans import Units
+from reshuffle._statistics.estimators.formula import BoundFormula, Formula
+from reshuffle._statistics.estimators.protocol import Estimator, Given, Part, Studentized
+from reshuffle._statistics.ranks import midranks, sort_order, tie_runs
+
+
+@fused
+def _area(ranks: Array, positive: Array) -> Array:
+    positive, n = as_float(positive), ranks.shape[-1]
+    count = total(positive)
+    return (total(ranks * positive) - count * (count + 1) / 2) / (count * (n - count))
+
+
+def area(positive: Array, scores: Array) -> Array:
+    """Mann and Whitney's U over n₁n₀, for (k, n) arrays. It is NaN without both classes."""
+    return _area(midranks(scores), positive)
+
+
+@fused
+def _among_references(
+    order: Array, ends: Sequence[Array], is_reference: Array, own: Array
+) -> list[Array]:
+    """From positions among all the sorted rows, to positions among the references alone.
+
+    It adds a last case above every reference, whose signed total is their whole weight.
+    """
+    xp, before = (
+        namespace(order),
+        running_total(as_float(pick(is_reference, order)), from_zero=True),
+    )
+    each = (xp.concat([pick(before, pick(x, own)), before[:, -1:]], axis=-1) for x in ends)
+    return [xp.astype(x, xp.int32) for x in each]
+
+
+@fused
+def _wins(own: Array, signed: Sequence[Array]) -> Array:
+    """The weighted share of pairs won, with ties as half; or one model's less the other's."""
+    own, references = as_float(own), signed[0][..., -1:]
+    size = total(own)
+    return (
+        reduce(sub, ((dot(own, x[..., :-1]) + size * references) / 2 / references for x in signed))
+        / size
+    )
+
+
+def _placements(signed: Sequence[Array], side: int) -> Array:
+    """DeLong's placement values, whose mean is the statistic."""
+    references = signed[0][..., -1:]
+    shares = ((x[..., :-1] + references) / (2 * references) for x in signed)
+    return reduce(sub, (1 - x if side else x for x in shares))
+
+
+@fused
+def _error(classes: Sequence[Array], signed: Sequence[Sequence[Array]]) -> Array:
+    """DeLong, DeLong and Clarke-Pearson's (1988) standard error."""
+    xp, variance = namespace(classes[0]), 0.0
+    for side in (0, 1):
+        weights, placements = as_float(classes[side]), _placements(signed[side], side)
+        size = total(weights)
+        deviations = placements - dot(weights, placements) / size
+        variance = variance + dot(weights * deviations, deviations) / (size * (size - 1))
+    return xp.sqrt(xp.where(variance > 1e-28, variance, 0.0))
+
+
+@fused
+def _without_each(signed: Sequence[Sequence[Array]]) -> Array:
+    each = [_placements(signed[side], side) for side in (0, 1)]
+    by_class = [(total(x) - x) / float(x.shape[-1] - 1) for x in each]
+    return namespace(each[0]).concat(by_class, axis=-1)
+
+
+class _Cases:
+    """One model's scores, or two models' to subtract. Side 0 is the positive class.
+
+    `counts` are (resamples, n).
+    """
+
+    def __init__(self, positive: Array, models: Sequence[Array], backend: Backend) -> None:
+        xp, self._backend = backend.xp, backend
+        features, flags = max(x.shape[0] for x in models), (positive, ~positive)
+        self._rows = [backend.as_indices(xp.nonzero(x[0, :])[0][None, :]) for x in flags]
+        if min(rows.shape[1] for rows in self._rows) < 2:
+            raise DesignError("The AUC needs at least two cases of each class.")
+        # For each side and model, what `signed_totals` takes.
+        self._places: list[list[list[Array]]] = [[], []]
+        for scores in (widened(x, features) for x in models):
+            order = sort_order(scores)
+            first, last = tie_runs(scores, order)
+            for side, (own, references) in enumerate((self._rows, self._rows[::-1])):
+                ends = _among_references(order, (first, last + 1), flags[1 - side], own)
+                self._places[side].append(
+                    [pick(references, sort_order(pick(scores, references))), *ends]
+                )
+
+    def _own(self, counts: Array, side: int) -> Array:
+        return self._backend.take(counts, self._rows[side])[None, :, 0, :]
+
+    def _signed(self, counts: Array, side: int) -> list[Array]:
+        return [self._backend.signed_totals(counts[None, ...], *x) for x in self._places[side]]
+
+    def value(self, counts: Array) -> Array:
+        return _wins(self._own(counts, 0), self._signed(counts, 0))[..., 0]
+
+    def value_and_error(self, counts: Array) -> tuple[Array, Array]:
+        classes, signed = ([f(counts, side) for side in (0, 1)] for f in (self._own, self._signed))
+        return _wins(classes[0], signed[0])[..., 0], _error(classes, signed)[..., 0]
+
+    def leave_one_out(self, ones: Array) -> Array:
+        values = _without_each([self._signed(ones, side) for side in (0, 1)])
+        return pick(values[:, 0, :], sort_order(self._backend.xp.concat(self._rows, axis=-1)))
+
+
+class Auc(Formula):
+    """Of (labels, scores), or first minus second of (labels, scores, other scores)."""
+
+    label, same_rows = "AUC", True
+
+    def __init__(self, columns: int = 2) -> None:
+        self.columns = columns
+
+    def formula(self, *columns: Array) -> Array:
+        labels, *models = columns
+        return reduce(sub, (area(labels, scores) for scores in models))
+
+    def accept(self, given: Given, axis: int, *, paired: bool) -> tuple[Estimator, Given]:
+        """Labels become 1 for the class that sorts last, 0 for the other, and NaN if missing."""
+        check_same_index([(name, data, axis) for name, data in given.items()])
+        name, labels = next(iter(given.items()))
+        if len(shape := shape_of(labels, name)) != 1:
+            raise ValueError(
+                f"The AUC takes (labels, scores), and its labels must be 1-D; {name} is not."
+            )
+        classes, numbers = ordered_levels(labels, as_labels(labels, name, shape[0]))
+        if len(classes) != 2:
+            raise ValueError(
+                f"The AUC takes (labels, scores) with two classes; {name} has {len(classes)}."
+            )
+        given = {**given, name: np.where(numbers < 0, np.nan, numbers)}
+        return Formula.accept(Auc(3 if len(given) == 3 else 2), given, axis, paired=paired)
+
+    def units(self, data: CompleteCases) -> list[Units]:
+        """Independent rows keep each class's size, within any strata."""
+        design = data.design
+        if design.clusters is not None or design.blocking:
+            return super().units(data)
+        classes = (data.backend.to_host(data.arrays[0])[0] > 0).astype(np.int64)
+        cells = compact(classes if design.strata is None else 2 * design.strata + classes)
+        return [
+            replace(design, strata=cells).replacement(data.backend, omit_one=not design.is_plain)
+        ]
+
+    def prepare(self, part: Part) -> BoundFormula:
+        (labels, *models), resampler, units = part.columns, part.resampler, part.resampler.units
+        backend, xp = resampler.backend, resampler.backend.xp
+        count, n = max(x.shape[0] for x in models), labels.shape[-1]
+        cases = _Cases(labels[:1, :] > 0, models, backend)
+        ones = backend.ones((1, n), xp.int32)
+        each = (16.0 + 12 * count * len(models)) * n
+        cost = Cost(each, 3.0 * n * count * len(models), 2**17 // (n * count))
+        by_class = units.strata and units.strata.count == 2 and not units.clusters
+
+        def studentize() -> Studentized:
+            return Studentized(
+                error=cases.value_and_error(ones)[1],
+                values=lambda batch: cases.value_and_error(resampler.row_counts(batch)),
+                cost=cost._replace(bytes=3 * each),
+            )
+
+        return BoundFormula(
+            formula=self,
+            part=part,
+            estimate=cases.value(ones),
+            values=lambda batch: cases.value(resampler.row_counts(batch)),
+            cost=cost,
+            leave_one_out=partial(cases.leave_one_out, ones),
+            # Weighting a whole class up does not change the AUC.
+            leave_unit_out=partial(cases.leave_one_out, ones) if by_class else None,
+            studentize=studentize,
+        )

@@ -1,0 +1,209 @@
+"""An estimator's difference between two groups in one table. Group 1 is the baseline."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reshuffle._arrays import Array, Integers, average
+from reshuffle._backends import CPU, Backend, Segments
+from reshuffle._design import CONFOUNDED, Design
+from reshuffle._errors import DesignError
+from reshuffle._inputs.missing import CompleteCases
+from reshuffle._plans import Resampler, Units
+from reshuffle._statistics.estimators.contrast import Cell, Contrast
+from reshuffle._statistics.estimators.means import Means
+from reshuffle._statistics.estimators.protocol import (
+    BoundEstimator,
+    Estimator,
+    Part,
+    from_zero,
+    origin_gap,
+)
+from reshuffle._statistics.estimators.quantiles import Quantile
+from reshuffle._statistics.groups import clusters
+from reshuffle._statistics.groups.statistics import WELCH
+from reshuffle._statistics.protocol import BoundTest
+from reshuffle._statistics.tiles import Binder, FastTest
+
+
+def _cells(design: Design) -> Segments:
+    """Each stratum's two groups in turn."""
+    if min(design.sizes) < 2:
+        raise DesignError("A group has fewer than two observations.")
+    strata = 0 if design.strata is None else design.strata
+    return Segments(CPU, 2 * strata + design.groups, 2 * int(np.max(strata)) + 2)
+
+
+def _stratum_weights(cells: Segments) -> Array:
+    """n₁n₂ / (n₁ + n₂), as shares. A stratum that lacks a group has none."""
+    n1, n2 = cells.sizes.reshape(-1, 2).T
+    if not (weights := n1 * n2 / (n1 + n2)).any():
+        raise DesignError(CONFOUNDED)
+    return weights / weights.sum()
+
+
+def _standardised(design: Design) -> tuple[list[Integers], Array]:
+    """Each group's rows that count, and weights that give both groups one mix of strata."""
+    cells = _cells(design)
+    weights = _stratum_weights(cells)[cells.codes // 2] / cells.sizes[cells.codes]
+    return [np.flatnonzero((design.groups == at) & (weights > 0)) for at in (0, 1)], weights
+
+
+def _drawn(
+    design: Design, rows: Sequence[Integers], stream: int, backend: Backend
+) -> Iterator[Units]:
+    """Some rows of each group. They are resampled apart, unless the groups share clusters."""
+    if design.clusters_span_groups:
+        both = design.select(np.concatenate(rows)).replacement(backend)
+        assert both.clusters is not None
+        for own, codes in zip(rows, np.split(both.clusters.codes, [len(rows[0])]), strict=True):
+            yield both._replace(
+                rows=own, clusters=Segments(backend, codes, both.plan.n), stream=stream
+            )
+        return
+    for at, own in enumerate(rows, stream):
+        units = design.select(own).replacement(backend)
+        yield units._replace(rows=own if units.rows is None else own[units.rows], stream=at)
+
+
+def _refuse_biased_cells(cells: Segments, q: float) -> None:
+    """A statistic of few rows is biased. Averaging many shrinks the error, but not the bias."""
+    weights = _stratum_weights(cells)
+    weights, (a, b) = weights[weights > 0], 1 / cells.sizes.reshape(-1, 2)[weights > 0].T
+    if len(weights) > 3 and abs(weights @ (a - b)) > math.sqrt(
+        q * (1 - q) * (weights**2 @ (a + b))
+    ):
+        raise DesignError(
+            f"In {len(weights)} strata this small, with groups this unequal, the statistic's bias "
+            "in each would pass for an effect. Merge strata, or leave `strata` out if every one "
+            "has the same share of each group. Functions of means have no such limit."
+        )
+
+
+class Comparison(Estimator):
+    """The statistic in each stratum's two groups, averaged over the strata."""
+
+    same_rows = True
+
+    def __init__(self, estimator: Estimator, *, relative: bool) -> None:
+        self._estimator, self._relative = estimator, relative
+        self.label, self.portable = estimator.label, estimator.portable
+
+    def units(self, data: CompleteCases) -> list[Units]:
+        cells = _cells(data.design)
+        _refuse_biased_cells(
+            cells, self._estimator.q if isinstance(self._estimator, Quantile) else 0.5
+        )
+        rows = np.split(cells.order, cells.bounds[1:-1])
+        return [
+            units
+            for at in np.flatnonzero(_stratum_weights(cells)).tolist()
+            for units in _drawn(data.design, rows[2 * at : 2 * at + 2], 2 * at, data.backend)
+        ]
+
+    def bind(self, data: CompleteCases, resamplers: Sequence[Resampler]) -> BoundEstimator:
+        return self.bind_parts([Part([*map(x.in_order, data.arrays)], x) for x in resamplers], data)
+
+    def _weighted(
+        self, parts: Sequence[Part], data: CompleteCases
+    ) -> Iterator[tuple[BoundEstimator, float]]:
+        weights = _stratum_weights(_cells(data.design))
+        for part, weight in zip(parts, weights[weights > 0].repeat(2).tolist(), strict=True):
+            yield self._estimator.bind_parts([part], data), weight
+
+    def bind_parts(self, parts: Sequence[Part], data: CompleteCases) -> BoundEstimator:
+        each = enumerate(zip(parts, self._weighted(parts, data), strict=True))
+        cells = [
+            Cell(bound, at % 2, part.resampler.units.stream, weight)
+            for at, (part, (bound, weight)) in each
+        ]
+        return Contrast(cells, relative=self._relative)
+
+    def test(self) -> "SmoothComparisonTest | None":
+        """The permutation test of no difference, if there is a valid one."""
+        return None
+
+
+class SmoothComparison(Comparison):
+    """A function of means is computed once for each group, with its strata weighted alike."""
+
+    _estimator: Means
+
+    def _reweights(self, design: Design) -> bool:
+        return design.strata is not None and not self._estimator.is_total
+
+    def units(self, data: CompleteCases) -> list[Units]:
+        design = data.design
+        # A total counts even the strata that lack a group.
+        rows, _ = _standardised(design if self._reweights(design) else replace(design, strata=None))
+        return list(_drawn(design, rows, 0, data.backend))
+
+    def _weighted(
+        self, parts: Sequence[Part], data: CompleteCases
+    ) -> Iterator[tuple[BoundEstimator, float]]:
+        if not self._reweights(data.design):
+            yield from ((self._estimator.prepare(part), 1.0) for part in parts)
+            return
+        weights, backend = _standardised(data.design)[1], data.backend
+        for columns, resampler in parts:
+            rows = resampler.units.rows
+            assert rows is not None
+            weighted = self._estimator.weighted(data.design.select(rows).by_stratum(backend))
+            own = backend.asarray(weights[None, rows] * len(rows))
+            yield weighted.prepare(Part([*columns, own], resampler)), 1.0
+
+    def test(self) -> "SmoothComparisonTest | None":
+        # Relabelling keeps the groups' sizes, so it can't ask whether their totals are equal.
+        means = self._estimator
+        return None if means.is_total else SmoothComparisonTest(label=self.label, means=means)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmoothComparisonTest(FastTest):
+    """The difference over its standard error.
+
+    Strata, and clusters that span the groups, have tests for a difference in means. Jackknife
+    pseudo-values (Tukey 1958) turn any function of means into one.
+    """
+
+    means: Means
+
+    def _compared(self, design: Design) -> Design | None:
+        """The design of the pseudo-values, if they are needed."""
+        rows, _ = _standardised(design)
+        needed = design.strata is not None or design.clusters_span_groups
+        return design.select(np.concatenate(rows)) if needed else None
+
+    def relabelling(self, design: Design, backend: Backend) -> Units:
+        return (self._compared(design) or design).relabelling(backend)
+
+    def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
+        if (design := self._compared(data.design)) is None:
+            return lambda columns: clusters.of_means(
+                resampler, [*map(resampler.in_order, columns)], self.means, studentized=True
+            )
+        welch, (groups, weights) = WELCH.on(design, resampler), _standardised(data.design)
+        sides = [
+            [*map(data.backend.asarray, (rows, weights[None, rows] * len(rows)))] for rows in groups
+        ]
+
+        def bind(columns: Sequence[Array]) -> BoundTest:
+            """A group's weighted mean of these has the statistic's value and variance."""
+            xp, values, first = resampler.backend.xp, [], None
+            for rows, weights in sides:
+                own = [*(xp.take(x, rows, axis=-1) for x in columns), weights]
+                bound = self.means.weighted().of_rows(own, resampler.engine)
+                first = first or bound
+                influence = (bound.estimate - bound.leave_one_out()) * (rows.shape[0] / weights - 1)
+                estimate = from_zero(origin_gap(bound.origin, first.origin), bound.estimate)
+                values.append(estimate + influence - average(influence * weights))
+            return welch(values)
+
+        return bind
+
+
+def comparison(estimator: Estimator, *, relative: bool) -> Comparison:
+    kind = SmoothComparison if isinstance(estimator, Means) else Comparison
+    return kind(estimator, relative=relative)

@@ -1,0 +1,96 @@
+"""A difference between two sides, each a weighted mean of some cells."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from reshuffle._arrays import Array, namespace
+from reshuffle._engine.loop import in_turn
+from reshuffle._statistics.estimators.jackknife import JackknifeValues
+from reshuffle._statistics.estimators.protocol import (
+    BoundEstimator,
+    Studentized,
+    from_zero,
+    origin_gap,
+)
+
+
+class Cell(NamedTuple):
+    """A statistic of one part. Cells on one stream draw the same units."""
+
+    bound: BoundEstimator
+    # 0 for the first side, and 1 for the one that is subtracted.
+    side: int
+    stream: int
+    weight: float = 1.0
+
+
+class Contrast(BoundEstimator):
+    def __init__(self, cells: Sequence[Cell], *, relative: bool = False) -> None:
+        self._cells, self._relative = cells, relative
+        first = cells[0].bound
+        self._xp, self._kept_bytes = (
+            namespace(first.estimate),
+            16 * first.estimate.shape[0] * len(cells),
+        )
+        # Every cell is measured from the first one's origin, which cancels in the difference.
+        self._base = from_zero(first.origin, 0.0)
+        gaps = [origin_gap(cell.bound.origin, first.origin) for cell in cells]
+        self._offsets = self._sides([from_zero(gap, 0.0) for gap in gaps], [0.0, 0.0])
+        self._observed = self._sides([cell.bound.estimate for cell in cells], self._offsets)
+        if relative and self._xp.any(self._base + self._observed[1] == 0):
+            raise ValueError("The baseline's value is 0, so there is no relative difference.")
+        resampled = in_turn([cell.bound for cell in cells], self._of_values, self._kept_bytes)
+        estimate = self._contrast(self._observed)
+        super().__init__(**vars(resampled), estimate=estimate, epsilon=first.epsilon)
+
+    def _sides(self, values: Iterable[Array], start: Sequence[Array]) -> list[Array]:
+        sides = list(start)
+        for cell, value in zip(self._cells, values, strict=True):
+            sides[cell.side] = sides[cell.side] + cell.weight * value
+        return sides
+
+    def _contrast(self, sides: Sequence[Array]) -> Array:
+        difference = sides[0] - sides[1]
+        return difference / abs(self._base + sides[1]) if self._relative else difference
+
+    def _error(self, sides: Sequence[Array], errors: Sequence[Array]) -> Array:
+        """It ignores any covariance between cells. Resamples and data agree in that."""
+        scales: list[Array] = [1.0, 1.0]
+        if self._relative:
+            top, bottom = self._base + sides[0], self._base + sides[1]
+            scales = [1 / bottom, top / bottom / bottom]
+        each = zip(self._cells, errors, strict=True)
+        return reduce(self._xp.hypot, (x * cell.weight * scales[cell.side] for cell, x in each))
+
+    def noise(self) -> Array:
+        return reduce(self._xp.maximum, (cell.bound.noise() for cell in self._cells))
+
+    @np.errstate(all="ignore")
+    def _of_values(self, values: Iterable[Array]) -> Array:
+        return self._contrast(self._sides(values, self._offsets))
+
+    @np.errstate(all="ignore")
+    def _with_error(self, each: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
+        values, errors = zip(*each, strict=True)
+        sides = self._sides(values, self._offsets)
+        return self._contrast(sides), self._error(sides, errors)
+
+    def studentized(self) -> Studentized:
+        each = [cell.bound.studentized() for cell in self._cells]
+        error = self._error(self._observed, [x.error for x in each])
+        return Studentized(**vars(in_turn(each, self._with_error, self._kept_bytes)), error=error)
+
+    def jackknife(self, *, exact: bool) -> list[JackknifeValues]:
+        streams: dict[int, tuple[JackknifeValues, list[Array]]] = {}
+        for cell in self._cells:
+            (deleted,) = cell.bound.jackknife(exact=exact)
+            _, sides = streams.setdefault(cell.stream, (deleted, list(self._observed)))
+            sides[cell.side] = sides[cell.side] + cell.weight * (
+                deleted.values - cell.bound.estimate
+            )
+        return [
+            deleted._replace(values=self._contrast(sides)) for deleted, sides in streams.values()
+        ]

@@ -1,0 +1,203 @@
+"""The statistics of `two_sample_test` and `k_sample_test`, on each design."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from reshuffle._arrays import Array, Integers, namespace, pooled
+from reshuffle._backends import Segments
+from reshuffle._design import CONFOUNDED, Design
+from reshuffle._inputs.missing import CompleteCases
+from reshuffle._plans import Resampler, Units
+from reshuffle._statistics.estimators.means import MEAN, Means
+from reshuffle._statistics.groups import clusters, k_samples, two_samples
+from reshuffle._statistics.groups.summaries import contrast, quantile_contrast
+from reshuffle._statistics.protocol import BoundTest, Tail, TestStatistic
+from reshuffle._statistics.ranks import RANKS, VALUES, Scores
+from reshuffle._statistics.regression.linear import Linear, Scaling
+from reshuffle._statistics.regression.model import Model, linear_model
+from reshuffle._statistics.rounding import Standardised, capped, standardise
+from reshuffle._statistics.ties import squared
+from reshuffle._statistics.tiles import Binder, FastTest, PlainBinder
+
+MEANS, MEDIANS = "difference in means, x - y", "difference in medians, x - y"
+
+
+def _group_model(
+    groups: Integers, strata: Integers | None, spanning: Integers | None = None
+) -> Model:
+    """Each group against the last. Clusters that span groups have their signs flipped."""
+    dummies = [groups == at for at in range(groups.max())]
+    return linear_model(
+        dummies, [], strata, spanning, flips=spanning is not None, collinear=CONFOUNDED
+    )
+
+
+def _refusal(name: str, where: str) -> ValueError:
+    return ValueError(
+        f"{name} has no valid permutation test {where}. Use 'rank', or for a difference in "
+        "quantiles, `compare`."
+    )
+
+
+def _cluster_totals(rows: Standardised, units: Units) -> Standardised:
+    """Each cluster's total of its rows' distances from their stratum's mean."""
+    assert units.clusters is not None
+    totals = standardise(units.clusters.sums(rows.z), strata=units.strata)
+    # If the totals are only rounding, every cluster sits at its stratum's mean.
+    z = namespace(rows.z).where(totals.length > 2 * rows.error + 1e-12, totals.z, 0.0)
+    error = capped(rows.error * float(units.clusters.sizes.max()) ** 0.5 / totals.length)
+    return Standardised(z, totals.length * rows.length, error, None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupStatistic(FastTest):
+    """A linear model of some scores on the groups, with an intercept for each stratum.
+
+    The scores and the scaling define it on every design. With `upper_tail`, it is an F.
+    """
+
+    scaling: Scaling
+    scores: Scores = VALUES
+    # A quicker or more usual form, for rows with no strata or clusters.
+    plain: PlainBinder | None = None
+    estimate_label: str | None = MEANS
+    # What the estimate is without strata, if it compares medians there.
+    medians_label: str | None = None
+
+    def labels(self, design: Design) -> tuple[str, str | None]:
+        name, kind = self.label, "F" if self.upper_tail else "t"
+        stratified = design.strata is not None
+        if design.clusters is not None and self.scaling is not Scaling.COEFFICIENT:
+            name = f"cluster-robust {kind}{self.scores.label}"
+        elif stratified and self.scaling in (Scaling.ROBUST, Scaling.SCORE):
+            name = f"robust {kind}" if self.scaling is Scaling.ROBUST else "score statistic"
+            name += self.scores.label
+        estimate = self.estimate_label if stratified else self.medians_label or self.estimate_label
+        return name + " within strata" * stratified, estimate
+
+    def _of_scores(
+        self, design: Design, resampler: Resampler, of_rows: Model
+    ) -> Callable[[Array], BoundTest]:
+        """The statistic, from the pooled scores."""
+        units, strata = resampler.units, design.by_stratum(resampler.backend)
+        scaling = self.scaling.with_clusters if units.clusters else self.scaling
+        if design.clusters_span_groups:
+            model = _group_model(design.groups, design.strata, design.clusters)
+            linear = Linear(model, scaling, resampler)
+            return lambda x: linear(standardise(x, strata=strata))
+        if units.clusters and strata is None:
+            studentized = scaling is not Scaling.COEFFICIENT
+            return lambda x: clusters.of_means(resampler, [x], MEAN, studentized=studentized)
+        groups = np.empty(units.plan.n, np.int64)
+        groups[units.plan.observed] = np.repeat(range(len(design.sizes)), units.plan.group_sizes)
+        model = _group_model(groups, units.strata.codes if units.strata else None)
+        if units.clusters and scaling is Scaling.COEFFICIENT:  # A total stands for its rows.
+            scale = of_rows.to_coefficients**2 / model.to_coefficients
+            model = replace(model, to_coefficients=scale)
+        linear = Linear(model, scaling, resampler)
+        if units.clusters:
+            return lambda x: linear(_cluster_totals(standardise(x, strata=strata), units))
+        return lambda x: linear(standardise(resampler.in_order(x), strata=units.strata))
+
+    def on(self, design: Design, resampler: Resampler) -> Binder:
+        if design.is_plain and self.plain:
+            return partial(self.plain, resampler)
+        backend, model = resampler.backend, _group_model(design.groups, design.strata)
+        strata, of_scores = design.by_stratum(backend), self._of_scores(design, resampler, model)
+        tested, to_coefficients = map(backend.asarray, (model.tested, model.to_coefficients))
+
+        def estimate(samples: Sequence[Array]) -> Array:
+            """Within-stratum differences, weighted by n₁n₂ / (n₁ + n₂)."""
+            if self.medians_label and strata is None:
+                return quantile_contrast(samples)
+            data = standardise(*samples, strata=strata)
+            over_last = data.z @ tested.T @ to_coefficients.T * data.length
+            return contrast(backend.xp.concat([over_last, 0 * data.length], axis=-1))
+
+        def bind(samples: Sequence[Array]) -> BoundTest:
+            bound = of_scores(self.scores.of(pooled(samples), strata)).estimating(estimate(samples))
+            return squared(bound) if self.upper_tail and len(samples) == 2 else bound
+
+        return bind
+
+    def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
+        return self.on(data.design, resampler)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileDifference(FastTest):
+    q: float
+
+    def labels(self, design: Design) -> tuple[str, str | None]:
+        return self.label + " within strata" * (design.strata is not None), None
+
+    def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
+        design, rows = data.design, resampler.units.rows
+        if design.is_plain:
+            return partial(two_samples.quantile, resampler, q=self.q)
+        if design.clusters_span_groups:
+            raise _refusal("A quantile", "when a cluster holds both groups")
+        order = slice(None) if rows is None else rows
+        codes = np.zeros(design.n, np.int64) if design.strata is None else design.strata[order]
+        first = data.backend.asarray(design.groups[None, order] == 0)
+        layout = self.q, first, Segments(data.backend, codes)
+        return lambda x: clusters.of_quantiles(resampler, resampler.in_order(pooled(x)), *layout)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KolmogorovSmirnov(FastTest):
+    """The alternative picks D, D⁺ or D⁻, and each of them is judged by its upper tail."""
+
+    alternative: str = "two-sided"
+
+    def sided(self, alternative: str, two_sided: str) -> tuple[TestStatistic, Tail]:
+        return replace(self, alternative=alternative), "greater"
+
+    def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
+        if not data.design.is_plain:
+            raise _refusal("statistic='ks'", "built in for strata or clusters")
+        return partial(two_samples.ks, resampler, alternative=self.alternative)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmoothDifference(FastTest):
+    """First minus second, of a function of means. With strata or clusters, it is a callable."""
+
+    means: Means
+    otherwise: TestStatistic
+    portable = False
+
+    def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
+        return lambda x: clusters.of_means(resampler, [pooled(x)], self.means, studentized=False)
+
+    def bind(self, data: CompleteCases, resampler: Resampler) -> BoundTest:
+        return (super().bind if data.design.is_plain else self.otherwise.bind)(data, resampler)
+
+
+_ForK = partial(GroupStatistic, upper_tail=True, estimate_label="largest mean - smallest")
+WELCH = GroupStatistic(label="Welch's t", scaling=Scaling.ROBUST, plain=two_samples.welch)
+TWO_SAMPLE: dict[str, TestStatistic] = {
+    "welch": WELCH,
+    "t": GroupStatistic(label="Student's t", scaling=Scaling.CLASSICAL, plain=two_samples.t),
+    "mean": GroupStatistic(
+        label="difference in means", scaling=Scaling.COEFFICIENT, plain=two_samples.mean,
+        estimate_label=None,
+    ),
+    "median": QuantileDifference(label="difference in medians", q=0.5),
+    "rank": GroupStatistic(
+        label="Mann-Whitney U", scaling=Scaling.SCORE, scores=RANKS, plain=two_samples.rank,
+        medians_label=MEDIANS,
+    ),
+    "ks": KolmogorovSmirnov(label="Kolmogorov-Smirnov D", estimate_label=MEDIANS),
+}  # fmt: skip
+K_SAMPLE: dict[str, TestStatistic] = {
+    "welch": _ForK(label="Welch's F", scaling=Scaling.ROBUST, plain=k_samples.welch),
+    "f": _ForK(label="ANOVA F", scaling=Scaling.CLASSICAL, plain=k_samples.f),
+    "rank": _ForK(
+        label="Kruskal-Wallis H", scaling=Scaling.SCORE, scores=RANKS, plain=k_samples.kruskal,
+        medians_label="largest median - smallest",
+    ),
+}  # fmt: skip

@@ -1,0 +1,1 @@
+"""Statistics of one sample, or of paired differences."""

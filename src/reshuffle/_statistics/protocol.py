@@ -1,0 +1,89 @@
+"""What a statistic offers to the drivers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from reshuffle._arrays import Array, namespace
+from reshuffle._design import Design
+from reshuffle._engine.loop import BoundStatistic
+from reshuffle._inputs.missing import CompleteCases
+from reshuffle._plans import Resampler
+
+Tail: TypeAlias = Literal["greater", "less", "double", "absolute"]
+
+
+class Observed(NamedTuple):
+    """A test's view of the data. Each array is (outputs · features, 1)."""
+
+    statistic: Array
+    estimate: Array
+    # Scores in this range tie with the data's.
+    low: Array
+    high: Array
+    # False for a feature that no resample can change.
+    varies: Array
+
+
+def unchanged(scores: Array) -> Array:
+    return scores
+
+
+@dataclass
+class BoundTest(BoundStatistic):
+    """Its values are scores, which rise with the statistic and are 0 at no effect."""
+
+    observed: Observed
+    # The statistic is link(score) + null_value. All features share the link.
+    link: Callable[[Array], Array] = unchanged
+    null_value: Array = 0.0
+
+    def estimating(self, estimate: Array) -> "BoundTest":
+        return replace(self, observed=self.observed._replace(estimate=estimate))
+
+
+class Statistic(ABC):
+    # What results call it.
+    label: str
+    # Whether it treats each feature alone, on any backend. The user's own function may not.
+    portable = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestStatistic(Statistic):
+    label: str
+    # What the estimate is, if it is not the statistic.
+    estimate_label: str | None = None
+    # Whether every departure makes it large, so that "two-sided" means the upper tail.
+    upper_tail: bool = False
+
+    @abstractmethod
+    def bind(self, data: CompleteCases, resampler: Resampler) -> BoundTest:
+        """It raises if the data's design has no valid test of it."""
+
+    def labels(self, design: Design) -> tuple[str, str | None]:
+        """What the statistic and the estimate are on this design."""
+        return self.label, self.estimate_label
+
+    def sided(self, alternative: str, two_sided: str) -> "tuple[TestStatistic, Tail]":
+        """The form of the statistic that tests this alternative, and its tail."""
+        if alternative == "less":
+            return self, "less"
+        if alternative == "greater" or self.upper_tail:
+            return self, "greater"
+        return self, "double" if two_sided == "double" else "absolute"
+
+
+def require_defined(values: Array, shape: Sequence[int], start: int = 0) -> None:
+    """`values` are those of the features from `start` on."""
+    xp = namespace(values)
+    if xp.any(xp.isnan(values)):
+        first = start + int(xp.argmax(xp.astype(xp.isnan(values[:, 0]), xp.int8)))
+        where = f" at {tuple(map(int, np.unravel_index(first, shape)))}" if shape else ""
+        raise ValueError(
+            f"The statistic is NaN on the data{where}. A constant sample or a mean of zero often "
+            "leaves one undefined; leave such features out, or choose another statistic."
+        )

@@ -1,0 +1,131 @@
+"""Every named statistic, and the fast path, if there is one, of a callable."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any, TypeVar
+
+from reshuffle._inputs.options import choice
+from reshuffle._statistics.association import statistics as association
+from reshuffle._statistics.callables.estimator import CallableEstimator
+from reshuffle._statistics.callables.rearrange import Rearrange, flip, move_one, relabel, swap_pairs
+from reshuffle._statistics.callables.signatures import name_of, positional_count
+from reshuffle._statistics.callables.test import CallableTest
+from reshuffle._statistics.estimators import means
+from reshuffle._statistics.estimators.auc import Auc
+from reshuffle._statistics.estimators.formula import Formula
+from reshuffle._statistics.estimators.protocol import Estimator
+from reshuffle._statistics.estimators.quantiles import Quantile
+from reshuffle._statistics.estimators.spearman import Spearman
+from reshuffle._statistics.groups import statistics as groups
+from reshuffle._statistics.location import statistics as location
+from reshuffle._statistics.protocol import TestStatistic
+from reshuffle._statistics.regression import statistics as regression
+from reshuffle._statistics.series import autocorrelation
+
+ESTIMATORS: dict[str, Formula] = means.STATISTICS | {
+    "median": Quantile(0.5),
+    "spearman": Spearman(),
+    "auc": Auc(),
+}
+TESTS: dict[str, Mapping[str, TestStatistic]] = {
+    "one_sample": location.STATISTICS,
+    "two_sample": groups.TWO_SAMPLE,
+    "k_sample": groups.K_SAMPLE,
+    "correlation": association.STATISTICS,
+    "regression": regression.STATISTICS,
+    "autocorrelation": autocorrelation.STATISTICS,
+}
+Registered = TypeVar("Registered")
+# Libraries whose functions of these names all mean what NumPy's do. PyTorch's do not.
+LIKE_NUMPY = ("numpy", "cupy", "jax.numpy", "array_api_strict")
+
+
+def _library_name(function: Any) -> str:
+    name = getattr(function, "__name__", "")
+    modules = (sys.modules.get(library) for library in LIKE_NUMPY)
+    known = ("mean", "average", "sum", "median", "var", "std", "quantile", "percentile")
+    found = name in known and any(getattr(module, name, None) is function for module in modules)
+    return name if found else ""
+
+
+def recognise(function: Any) -> Formula | None:
+    """np.mean and its like, alone or in a `functools.partial`, with their own meaning."""
+    if isinstance(function, Formula):
+        return function
+    keywords: dict[str, Any] = {}
+    if isinstance(function, partial) and not function.args:
+        function, keywords = function.func, function.keywords
+    match _library_name(function), list(keywords.items()):
+        case ("mean" | "sum" | "median") as name, []:
+            return ESTIMATORS[name]
+        case "average", []:
+            return ESTIMATORS["mean"]
+        case ("var" | "std") as name, [] | [("ddof", 0 | 1)]:
+            return (means.variance if name == "var" else means.deviation)(keywords.get("ddof", 0))
+        case ("quantile" | "percentile") as name, [("q", q)] if isinstance(q, Real):
+            fraction = float(q) / (100 if name == "percentile" else 1)
+            return Quantile(fraction) if 0 <= fraction <= 1 else None
+    return None
+
+
+def named(name: Any, table: Mapping[str, Registered]) -> Registered:
+    return table[choice(name, "statistic", table)]
+
+
+def estimator(statistic: Any, vectorized: bool | None) -> Estimator:
+    if not callable(statistic):
+        return named(statistic, ESTIMATORS)
+    return recognise(statistic) or CallableEstimator(statistic, vectorized)
+
+
+def callable_test(function: Any, rearrange: Rearrange, vectorized: bool | None) -> CallableTest:
+    label = known.label if (known := recognise(function)) else name_of(function)
+    return CallableTest(label=label, function=function, rearrange=rearrange, vectorized=vectorized)
+
+
+def one_sample(statistic: Any, vectorized: bool | None) -> TestStatistic:
+    known = recognise(statistic)
+    if not callable(statistic) or known is means.MEAN:
+        return named("mean" if known else statistic, location.STATISTICS)
+    if isinstance(known, Quantile):
+        return location.LocationQuantile(label=known.label, q=known.q)
+    return callable_test(statistic, flip, vectorized)
+
+
+def paired(statistic: Any, vectorized: bool | None) -> TestStatistic:
+    """A function of two arrays gets the pairs. Anything else is of their differences."""
+    known = recognise(statistic)
+    if callable(statistic) and (known.columns if known else positional_count(statistic)) == 2:
+        return callable_test(statistic, swap_pairs, vectorized)
+    return one_sample(statistic, vectorized)
+
+
+def two_sample(statistic: Any, vectorized: bool | None) -> TestStatistic:
+    """A known function of one sample means first minus second."""
+    known = recognise(statistic)
+    if not callable(statistic) or known is means.MEAN:
+        return named("mean" if known else statistic, groups.TWO_SAMPLE)
+    if known is None or known.columns > 1:
+        return callable_test(statistic, relabel, vectorized)
+    label = f"difference in {known.label}s"
+    if isinstance(known, Quantile):
+        return groups.QuantileDifference(label=label, q=known.q)
+    assert isinstance(known, means.Means)
+    label = f"difference in {known.label}"
+    otherwise = callable_test(known.first_minus_second, relabel, vectorized)
+    return groups.SmoothDifference(label=label, means=known, otherwise=otherwise)
+
+
+def k_sample(statistic: Any, vectorized: bool | None) -> TestStatistic:
+    if callable(statistic):
+        return replace(callable_test(statistic, relabel, vectorized), upper_tail=True)
+    return named(statistic, groups.K_SAMPLE)
+
+
+def correlation(statistic: Any, vectorized: bool | None) -> TestStatistic:
+    if callable(statistic):
+        return callable_test(statistic, move_one, vectorized)
+    return named(statistic, association.STATISTICS)

@@ -1,0 +1,1 @@
+"""Linear models, which also serve other statistics on designs with strata or clusters."""

@@ -1,0 +1,76 @@
+"""Test statistics with a fast path, which are bound to a tile of features at a time."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from reshuffle._arrays import Array, namespace
+from reshuffle._backends import Cost
+from reshuffle._design import Design
+from reshuffle._engine import Engine
+from reshuffle._engine.loop import Batch, Tile
+from reshuffle._inputs.missing import CompleteCases
+from reshuffle._plans import Resampler
+from reshuffle._statistics.protocol import BoundTest, Observed, TestStatistic, require_defined
+
+# From each sample's (features or 1, n) array for a tile.
+Binder: TypeAlias = Callable[[Sequence[Array]], BoundTest]
+PlainBinder: TypeAlias = Callable[[Resampler, Sequence[Array]], BoundTest]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FastTest(TestStatistic):
+    # The axes that it has before the features'. A tile's scores run through those first.
+    outputs: tuple[int, ...] = ()
+
+    @abstractmethod
+    def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
+        """Do once whatever all the features share, such as reducing a model."""
+
+    def tiles(self, data: CompleteCases, engine: Engine) -> list[slice]:
+        return engine.tiles(data.features, data.length)
+
+    def uses_blas(self, design: Design) -> bool:
+        """Strata and clusters bring a linear model."""
+        return not design.is_plain
+
+    def bind(self, data: CompleteCases, resampler: Resampler) -> BoundTest:
+        engine, shape = resampler.engine, (*self.outputs, *data.shape)
+
+        def bind_tile(tile: slice) -> BoundTest:
+            with np.errstate(all="ignore"):
+                return binder(data.tile(tile))
+
+        with engine.preparing(uses_blas=self.uses_blas(data.design)), np.errstate(all="ignore"):
+            binder, tiles = self.binder(data, resampler), self.tiles(data, engine)
+            each = engine.each(bind_tile, tiles)
+        bound = each[0] if len(each) == 1 else _joined(each, tiles, math.prod(self.outputs))
+        bound.cost = Cost.in_turn([bound.cost], engine.backend.held_bytes * math.prod(shape))
+        bound.shape = shape
+        require_defined(bound.observed.statistic, shape)
+        return bound
+
+
+def _joined(each: Sequence[BoundTest], tiles: Sequence[slice], outputs: int) -> BoundTest:
+    xp, features = namespace(each[0].observed.low), tiles[-1].stop
+
+    def values(batch: Batch) -> Iterator[Tile]:
+        for tile, bound in zip(tiles, each, strict=True):
+            scores, width = bound.values(batch), tile.stop - tile.start
+            for at in range(outputs):
+                start = at * features + tile.start
+                yield slice(start, start + width), scores[at * width : (at + 1) * width, :]
+
+    def whole(*parts: Array) -> Array:
+        if isinstance(parts[0], float):
+            return parts[0]
+        by_output = [xp.reshape(x, (outputs, -1, x.shape[-1])) for x in parts]
+        return xp.reshape(xp.concat(by_output, axis=1), (-1, parts[0].shape[-1]))
+
+    observed = Observed._make(map(whole, *(x.observed for x in each)))
+    cost, null_value = Cost.in_turn([x.cost for x in each], 0), whole(*(x.null_value for x in each))
+    return BoundTest(values, cost, observed, each[0].link, null_value)
