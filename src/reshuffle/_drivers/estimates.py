@@ -87,11 +87,11 @@ def _bound_tiles(
         yield tile, bound
 
 
-def _described(title: str, data: CompleteCases, estimator: Estimator) -> dict[str, Any]:
+def _described(title: str, data: CompleteCases, estimator: Estimator, names: Any) -> dict[str, Any]:
     """The fields that every result of an estimator has."""
     blocking = data.design.blocking
     about = About(
-        title=title, label=estimator.label, features=data.samples.feature_names,
+        title=title, label=estimator.label, features=names or data.samples.feature_names,
         blocks=blocking.kind if blocking else None,
     )  # fmt: skip
     return {
@@ -146,7 +146,7 @@ def run_bootstrap(
     extra = total * samples.features * estimator.portable
     keep = keeps_distribution(options.keep_distribution, extra)
 
-    def of_cases(data: CompleteCases) -> tuple[tuple[int, ...], Summary, Array | None]:
+    def of_cases(data: CompleteCases) -> tuple[tuple[int, ...], Any, Summary, Array | None]:
         summaries, kept = [], None
         for tile, bound in _bound_tiles(data, estimator, resampler, total):
             remedy = "Use fewer resamples, features or outputs, or a named statistic."
@@ -162,12 +162,12 @@ def run_bootstrap(
             summaries += accumulate(interval.statistic, total, [interval], engine)
             if keep and bound.origin is not None:
                 values += as_float(bound.origin)
-        return bound.shape, Summary.join(summaries), kept if keep else None
+        return bound.shape, bound.names, Summary.join(summaries), kept if keep else None
 
     passes = sum(len(_tiles(x, total, engine)) if estimator.portable else 1 for x in cases)
     with samples.placement.active(), engine.progress.showing(total * passes):
         cases, done = each_usable(cases, of_cases)
-        shapes, summaries, kept = zip(*done, strict=True)
+        shapes, names, summaries, kept = zip(*done, strict=True)
         outputs = Outputs(cases, shapes[0])
         _warn_of_degenerate(summaries, total * outputs.size)
         fields = list(zip(*summaries, strict=True))
@@ -182,7 +182,7 @@ def run_bootstrap(
             n_resamples=total,
             seed=seed,
             bootstrap_distribution=outputs.distribution(kept) if keep else None,
-            **_described(title, cases[0], estimator),
+            **_described(title, cases[0], estimator, names[0]),
         )
     return result, outputs, summaries
 
@@ -207,18 +207,19 @@ def run_jackknife(
     resampler = partial(Resampler, engine=engine, dtype=options.dtype)
 
     def of_cases(data: CompleteCases) -> tuple[Any, ...]:
-        tiles = [(x.shape, _jackknifed(x)) for _, x in _bound_tiles(data, estimator, resampler, 1)]
-        shapes, summaries = zip(*tiles, strict=True)
-        return shapes[0], *map(engine.backend.xp.concat, zip(*summaries, strict=True))
+        bounds = (x for _, x in _bound_tiles(data, estimator, resampler, 1))
+        tiles = [(x.shape, x.names, _jackknifed(x)) for x in bounds]
+        shapes, names, summaries = zip(*tiles, strict=True)
+        return shapes[0], names[0], *map(engine.backend.xp.concat, zip(*summaries, strict=True))
 
     with cases[0].samples.placement.active(), engine.progress.showing(0), np.errstate(all="ignore"):
         cases, done = each_usable(cases, of_cases)
-        shapes, estimates, biases, errors, values = zip(*done, strict=True)
+        shapes, names, estimates, biases, errors, values = zip(*done, strict=True)
         outputs = Outputs(cases, shapes[0])
         return JackknifeResult(
             estimate=outputs.values(estimates),
             bias=outputs.values(biases),
             standard_error=outputs.values(errors),
             jackknife_distribution=outputs.distribution(values),
-            **_described(title, cases[0], estimator),
+            **_described(title, cases[0], estimator, names[0]),
         )

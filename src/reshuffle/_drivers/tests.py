@@ -166,7 +166,8 @@ def run_test(
             backend=backend.name,
             about=About(
                 title=title, label=label, estimate_label=estimate_label, tail=tail,
-                features=samples.feature_names, null_value=centre, adjust=options.adjust,
+                features=bounds[0].names or samples.feature_names, null_value=centre,
+                adjust=options.adjust,
             ),
             null_distribution=_null_distribution(bounds, scores, outputs) if keep else None,
         )  # fmt: skip

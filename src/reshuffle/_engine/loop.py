@@ -40,6 +40,8 @@ class BoundStatistic:
     _: KW_ONLY
     # The axes of its outputs, and then of the features.
     shape: tuple[int, ...] = ()
+    # The labels of its outputs, if it has its own.
+    names: tuple[Any, ...] | None = None
     # If given, it prepares the argument of `values`, which is then the user's code.
     gather: Callable[[Batch], Any] | None = None
     # The values of the first resamples, if they are already known.
@@ -63,11 +65,12 @@ def in_turn(
         return combine(x.values(Batch(batch.resamples)) for x in each)
 
     if not any(gathers):
-        return BoundStatistic(values, cost, shape=each[0].shape)
+        return BoundStatistic(values, cost, shape=each[0].shape, names=each[0].names)
     return BoundStatistic(
         lambda data: combine(iter([x.values(data.pop(0)) for x in each])),
         cost._replace(bytes=kept_bytes + sum(x.cost.bytes for x in each)),
         shape=each[0].shape,
+        names=each[0].names,
         gather=lambda batch: [gather(Batch(batch.resamples)) for gather in filter(None, gathers)],
     )
 
