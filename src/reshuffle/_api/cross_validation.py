@@ -1,9 +1,10 @@
 """Cross-validation, and its permutation test."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,9 +16,8 @@ from reshuffle._backends import Cost
 from reshuffle._backends.selection import active_for, on_host
 from reshuffle._drivers.tests import run_test
 from reshuffle._engine import Engine
-from reshuffle._engine.loop import BoundStatistic, distribution_of
 from reshuffle._errors import require, warn
-from reshuffle._inputs.options import Options, seed_from
+from reshuffle._inputs.options import Options, flag, seed_from
 from reshuffle._results import About, CrossValidationResult, PermutationTestResult
 from reshuffle._statistics.callables.signatures import name_of
 
@@ -26,12 +26,14 @@ if TYPE_CHECKING:
 
 
 def _problem(
-    model: Any, X: Any, y: Any, cv: Any, scoring: Any, options: Options, seed: int, resamples: float
-) -> "Problem":
+    model: Any, X: Any, y: Any, cv: Any, scoring: Any, pooled: Any,
+    options: Options, seed: int, resamples: float,
+) -> "Problem":  # fmt: skip
     require("sklearn", "Cross-validation")
     from reshuffle._models.problem import Problem
 
-    return Problem.of(model, X, y, cv, scoring, options, seed, resamples)
+    pooled = bool(flag(pooled, "pooled"))
+    return Problem.of(model, X, y, cv, scoring, options, seed, resamples, pooled=pooled)
 
 
 @cache
@@ -57,27 +59,42 @@ def _on_processes(problem: "Problem", options: Options) -> Iterator[None]:
         raise
 
 
-def _label(scoring: Any) -> str:
-    return "score" if scoring is None else name_of(scoring) if callable(scoring) else scoring
+def _label(scoring: Any, problem: "Problem") -> str:
+    name = "score" if scoring is None else name_of(scoring) if callable(scoring) else scoring
+    return f"pooled {name}" if problem.pooled else name
+
+
+def _pooled_over(problem: "Problem") -> str | None:
+    count = len(problem.folds.splits)
+    return f"pooled over {count:,} fold{'s' * (count != 1)}" if problem.pooled else None
+
+
+def _each_fold(engine: Engine, work: Callable[[Any], Any], splits: Sequence[Any]) -> list[Any]:
+    """Each fold stands where a resample would."""
+    batches = engine.batches(
+        lambda folds: folds,
+        range(len(splits)),
+        Cost(1, 1e9),
+        lambda folds: [work(splits[at]) for at in folds],
+        add,
+    )
+    return [result for _, results in batches for result in results]
 
 
 def _fold_scores(problem: "Problem", y: Array, engine: Engine) -> Array:
-    """(targets, folds) in closed form, or (1, folds) by refitting on y as it is."""
-    from reshuffle._models.refit import require_scored
+    """(targets, folds) in closed form, or (1, folds) by refitting on y as it is.
 
+    Pooled predictions are one fold.
+    """
+    refit, splits, each = problem.refit, problem.folds.splits, partial(_each_fold, engine)
     if problem.closed_form:
         with np.errstate(all="ignore"):
             scores = problem.closed_form.scores(problem.y)
+    elif problem.pooled:
+        scores = np.array([[refit.pooled_score(y, splits, each)]])
     else:
-        refit, splits = problem.refit, problem.folds.splits
-
-        def fit(folds: range) -> Array:
-            return np.array([[refit.score(y, splits[at]) for at in folds]])
-
-        # Each fold stands where a resample would.
-        resampled = BoundStatistic(fit, Cost(1, 1e9), gather=lambda batch: batch.resamples)
-        scores = distribution_of(resampled, 1, len(splits), engine)
-    require_scored(on_host(scores))
+        scores = np.array([each(partial(refit.score, y), splits)])
+    problem.require_scored(np.isnan(on_host(scores)))
     return scores
 
 
@@ -88,7 +105,7 @@ def cross_validate(
     y: Any,
     cv: Any = 5,
     *,
-    scoring: Any = None,
+    scoring: Any = None, pooled: bool = False,
     rng: kw.Seed = None,
     strata: Any = None, clusters: Any = None,
     backend: kw.BackendName = None, dtype: Any = None, batch: int | None = None,
@@ -106,6 +123,9 @@ def cross_validate(
         A number of folds keeps `clusters` whole, and balances `strata` or else the classes.
     scoring : str or callable, optional
         As in scikit-learn. By default, the model's own `score`.
+    pooled : bool, default False
+        Score all the held-out predictions together, in place of each fold's. Use it where a
+        fold is too small to score. A row counts once for each time that it is held out.
     rng : int or numpy.random.Generator, optional
         For a splitter that shuffles and has no seed of its own.
 
@@ -113,6 +133,7 @@ def cross_validate(
     -------
     CrossValidationResult
         Its `scores` are those of scikit-learn's `cross_val_score` on the same folds.
+        If pooled, they hold the one score.
 
     Examples
     --------
@@ -123,7 +144,7 @@ def cross_validate(
     1.0
     """
     options, seed = Options.of(locals()), seed_from(rng)
-    problem = _problem(model, X, y, cv, scoring, options, seed, 1)
+    problem = _problem(model, X, y, cv, scoring, pooled, options, seed, 1)
     placement, xp = problem.placement, problem.placement.backend.xp
     with placement.active(), _on_processes(problem, options):
         engine = Engine.of(placement.backend, options)
@@ -136,7 +157,11 @@ def cross_validate(
             scores=placement.depart(scores),
             seed=seed,
             backend=placement.backend.name,
-            about=About(title="Cross-validation", label=_label(scoring)),
+            about=About(
+                title="Cross-validation",
+                label=_label(scoring, problem),
+                estimate_label=_pooled_over(problem),
+            ),
         )
 
 
@@ -147,7 +172,7 @@ def cross_validation_test(
     y: Any,
     cv: Any = 5,
     *,
-    scoring: Any = None,
+    scoring: Any = None, pooled: bool = False,
     n_resamples: float = 9999, rng: kw.Seed = None, keep_distribution: bool | None = None,
     alternative: kw.Alternative = "greater",
     adjust: kw.Adjust = None, strata: Any = None, clusters: Any = None,
@@ -162,7 +187,7 @@ def cross_validation_test(
 
     Parameters
     ----------
-    model, X, cv, scoring
+    model, X, cv, scoring, pooled
         As for `cross_validate`.
     y : array_like
         The target. Several columns are separate targets, which share the permutations.
@@ -170,7 +195,7 @@ def cross_validation_test(
     Returns
     -------
     PermutationTestResult
-        Its `statistic` and `estimate` are the mean score over the folds.
+        Its `statistic` and `estimate` are the mean score over the folds, or the pooled score.
 
     Examples
     --------
@@ -182,13 +207,15 @@ def cross_validation_test(
     """
     options = Options.of(locals())
     options.rng = seed = seed_from(options.rng)
-    problem = _problem(model, X, y, cv, scoring, options, seed, max(options.n_resamples, 2))
+    problem = _problem(model, X, y, cv, scoring, pooled, options, seed, max(options.n_resamples, 2))
     from reshuffle._models.permutations import permutation_test_of
 
     placement, values = problem.placement, problem.folds.y
     with placement.active():  # Fail on the data first, where the fold can be named.
+        if values.ndim > 1 and not problem.closed_form:
+            problem.require_each_target_scored()
         _fold_scores(problem, values.reshape(len(values), -1)[:, 0], Engine(placement.backend))
-        units, statistic = permutation_test_of(problem, _label(scoring))
+        units, statistic = permutation_test_of(problem, _label(scoring, problem))
     with _on_processes(problem, options):
         result = run_test(
             [problem.targets()], lambda *_: units, statistic, options, "Cross-validation test"
@@ -198,8 +225,13 @@ def cross_validation_test(
         with active_for(null):
             unscored = int(xp.count_nonzero(xp.isnan(null)))
         if unscored:
+            remedy = (
+                "Stratified folds avoid"
+                if problem.pooled
+                else "`pooled=True`, or stratified folds, avoid"
+            )
             warn(
                 f"{unscored} permutations left a fold that can't be scored. They count as hits, "
-                "which raises p. Stratified folds, or fewer, avoid that."
+                f"which raises p. {remedy} that."
             )
     return result

@@ -35,7 +35,7 @@ class Split:
     @property
     def untrained(self) -> Integers:
         if self._train is None:
-            return np.unique(self.test)
+            return np.unique(self.test) if len(self.test) > 1 else self.test
         return np.delete(np.arange(self.n), self._train)
 
 
@@ -134,6 +134,14 @@ class Folds:
         """Whether each row is in exactly one test fold."""
         tested = np.concatenate([split.test for split in self.splits])
         return len(tested) == len(self.y) == len(np.unique(tested))
+
+    @property
+    def train_on_both_classes(self) -> bool:
+        """For targets of two classes."""
+        first = self.y == self.y[0]
+        count = first.sum(axis=0)
+        each = ((count - first[x.untrained].sum(axis=0), x) for x in self.splits)
+        return all(np.all((own > 0) & (own < x.n - len(x.untrained))) for own, x in each)
 
     @property
     def splits_afresh(self) -> bool:

@@ -4,24 +4,36 @@ from collections.abc import Callable
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, nonzero_or_one, ranges_of
+from reshuffle._arrays import Array, as_float, fused, nonzero_or_one, ranges_of, total
 from reshuffle._backends import Backend, Cost, Segments
 from reshuffle._models.folds import Splits
 from reshuffle._models.smoothers import Smoother
-from reshuffle._statistics.estimators.auc import area
+from reshuffle._statistics.ranks import midranks
 
 REGRESSION = ("r2", "neg_mean_squared_error")
 CLASSIFICATION = ("accuracy", "balanced_accuracy", "roc_auc")
 
 
+@fused
+def _area(ranks: Array, positive: Array) -> Array:
+    count = total(positive)
+    return (total(ranks * positive) - count * (count + 1) / 2) / (count * (ranks.shape[-1] - count))
+
+
 class ClosedForm:
-    """Scores (k, n) labels, giving (k, folds). A class is its number in sorted order."""
+    """Scores (k, n) labels, giving (k, folds), with NaN for a fold that is too small.
+
+    Pooled predictions are one fold. A class is its number in sorted order.
+    """
 
     def __init__(
-        self, smoother: Smoother, scoring: str, classes: int, splits: Splits, backend: Backend
-    ) -> None:
+        self, smoother: Smoother, scoring: str, classes: int, splits: Splits, backend: Backend,
+        *, pooled: bool,
+    ) -> None:  # fmt: skip
         self._predict, self._classes, self._xp = smoother.predict, classes, backend.xp
+        self._errors = smoother.errors
         tests = [split.test for split in splits]
+        tests = [np.concatenate(tests)] if pooled else tests
         self._rows = backend.asarray(np.concatenate(tests))
         self._folds = Segments(backend, np.repeat(np.arange(len(tests)), [len(x) for x in tests]))
         self.scores: Callable[[Array], Array] = getattr(self, f"_{scoring}")
@@ -48,20 +60,20 @@ class ClosedForm:
         truth = self._held_out(y)
         truth -= folds.firsts(truth)  # So that a constant fold has exactly no variance.
         squares = folds.sums(truth * truth) - folds.sums(truth) ** 2 / folds.lengths
-        r2 = xp.where(squares > 0, 1 - errors / squares, as_float(errors == 0))
-        return xp.where(folds.lengths > 1, r2, xp.nan)
+        return xp.where(squares > 0, 1 - errors / squares, xp.nan)
 
     def _decision(self, y: Array, label: int) -> Array:
         return self._predict(2 * as_float(y == label) - 1)
 
     def _correct(self, y: Array) -> Array:
         xp = self._xp
+        # Classes that tie to within rounding go to the first.
         if self._classes == 2:
-            predicted = self._decision(y, 1) > 1e-14  # An even split goes to the first class.
+            predicted = self._decision(y, 1) > self._errors
         else:
-            predicted = xp.argmax(
-                xp.stack([self._decision(y, k) for k in range(self._classes)]), axis=0
-            )
+            decisions = xp.stack([self._decision(y, k) for k in range(self._classes)])
+            best = decisions >= xp.max(decisions, axis=0) - 2 * self._errors
+            predicted = xp.argmax(xp.astype(best, xp.uint8), axis=0)
         return as_float(as_float(predicted) == self._held_out(y))
 
     def _accuracy(self, y: Array) -> Array:
@@ -74,9 +86,10 @@ class ClosedForm:
             size = self._folds.sums(members)
             recalls = recalls + self._folds.sums(members * correct) / nonzero_or_one(size)
             present = present + as_float(size > 0)
-        return recalls / present
+        return self._xp.where(present > 1, recalls / present, self._xp.nan)
 
     def _roc_auc(self, y: Array) -> Array:
         decision, truth = self._decision(y, 1), self._held_out(y)
         folds = ranges_of(self._folds.sizes.tolist())
-        return self._xp.concat([area(truth[:, own], decision[:, own]) for own in folds], axis=1)
+        areas = [_area(midranks(decision[:, x], self._errors[:, x]), truth[:, x]) for x in folds]
+        return self._xp.concat(areas, axis=1)

@@ -78,7 +78,7 @@ class Permutations:
 
 @dataclass(frozen=True, kw_only=True)
 class ClosedFormScore(FastTest):
-    """The mean score over the folds, of a model that needs no refitting."""
+    """The mean or pooled score of a model that needs no refitting."""
 
     closed_form: ClosedForm
     permutations: Permutations
@@ -110,7 +110,7 @@ def permutation_test_of(problem: Problem, label: str) -> tuple[Units, TestStatis
         return permutations.units, closed
     return permutations.units, CallableTest(
         label=label,
-        function=problem.refitted_mean,
+        function=problem.refitted_score,
         rearrange=permutations.rearrange,
         vectorized=False,
     )

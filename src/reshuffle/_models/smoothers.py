@@ -7,11 +7,12 @@ from operator import matmul
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from reshuffle._arrays import Array, average, total
+from reshuffle._arrays import Array, average, fused, namespace, total
 from reshuffle._backends import Backend
 from reshuffle._design.codes import by_first_appearance
 from reshuffle._models.folds import Splits
@@ -33,6 +34,7 @@ class Recipe:
     intercept: bool
     centres: bool
     scales: bool
+    classifies: bool = False
 
     @staticmethod
     def of(model: Any) -> "Recipe | None":
@@ -48,7 +50,7 @@ class Recipe:
             return Recipe(None, last.fit_intercept, *scaler) if usual else None
         plain = last.solver in EXACT_SOLVERS and getattr(last, "class_weight", None) is None
         if plain and isinstance(last.alpha, int | float) and 0 < last.alpha < np.inf:
-            return Recipe(float(last.alpha), last.fit_intercept, *scaler)
+            return Recipe(float(last.alpha), last.fit_intercept, *scaler, is_classifier(last))
         return None
 
 
@@ -56,6 +58,28 @@ class Smoother(NamedTuple):
     # From (k, n) labels to their (k, test rows) predictions, fold after fold.
     predict: Callable[[Array], Array]
     multiplications: float
+    # For a classifier, how far rounding can move each prediction from labels of ±1: (1, test rows).
+    errors: Array
+
+
+@fused
+def _errors(reach: Array, inflation: Array, coarseness: Array, n: int) -> Array:
+    """The rounding of the sums, of the solve and of X, for rows whose weights have this 1-norm."""
+    learnt = namespace(reach).where(inflation < 1, inflation, 1.0)
+    return 2 * EPSILON * (1 + reach) * (n**0.5 + inflation + learnt * coarseness)
+
+
+@fused
+def _one_norm(weights: Array) -> Array:
+    return total(namespace(weights).abs(weights))
+
+
+def _coarseness(X: Array) -> Array:
+    """The most that a column's offset magnifies its rounding, as (1, 1)."""
+    xp = namespace(X)
+    ratios = xp.abs(xp.mean(X, axis=0)) / xp.std(X, axis=0)
+    # A column that is all but constant must not make the others' predictions tie.
+    return xp.reshape(xp.max(xp.where(ratios < 1e6, ratios, 0.0)), (1, 1))
 
 
 class _Fit:
@@ -67,7 +91,7 @@ class _Fit:
 
     def __init__(self, recipe: Recipe, train: Array, backend: Backend) -> None:
         self._recipe, self._backend, xp, n = recipe, backend, backend.xp, train.shape[0]
-        mean = xp.mean(train, axis=0)
+        mean, self._n = xp.mean(train, axis=0), n
         self.shift = mean if recipe.intercept or recipe.centres else 0 * mean
         self.scale, self.share = xp.ones_like(mean), recipe.intercept / n
         if recipe.scales:
@@ -85,7 +109,16 @@ class _Fit:
         if size < 1e-7 * penalty or (least > 0 and float(xp.linalg.eigvalsh(gram)[0]) < least):
             raise IllConditionedError
         ridge = penalty * xp.eye(gram.shape[0], dtype=xp.float64, device=self._backend.device)
-        return xp.linalg.inv(xp.linalg.cholesky(gram + ridge)).T
+        root = xp.linalg.inv(xp.linalg.cholesky(gram + ridge)).T
+        if self._recipe.classifies:
+            # Variance inflation factors: a condition number that, like Cholesky, ignores units.
+            factors = xp.linalg.diagonal(gram) @ (root * root)
+            self._inflation = total(factors[None, :])
+        return root
+
+    def errors(self, reach: Array, coarseness: Array) -> Array:
+        """After a solve, the (rows, 1) errors of predictions whose weights have these 1-norms."""
+        return _errors(reach, self._inflation, coarseness, self._n)
 
     def root(self, z: Array) -> Array:
         xp = self._backend.xp
@@ -109,7 +142,9 @@ class _Fit:
         return weights - average(weights) + self.share if self.share else weights
 
 
-def _leave_one_out(recipe: Recipe, X: Array, backend: Backend) -> Smoother | None:
+def _leave_one_out(
+    recipe: Recipe, X: Array, coarseness: Array, backend: Backend
+) -> Smoother | None:
     """Without row i, its prediction is (fitted − leverage·y) / (1 − leverage)."""
     xp, (n, columns), fit = backend.xp, X.shape, _Fit(recipe, X, backend)
     if n < 2 * columns:
@@ -117,21 +152,32 @@ def _leave_one_out(recipe: Recipe, X: Array, backend: Backend) -> Smoother | Non
         leverage = xp.linalg.diagonal(factors[0])
     else:
         z = fit.scaled(X)
+        if recipe.intercept:  # The first mean is only as exact as the offset allows.
+            z = z - xp.mean(z, axis=0)
         basis = xp.concat([z @ fit.root(z), xp.full_like(z[:, :1], fit.share**0.5)], axis=1)
         factors, leverage = [basis, basis.T], xp.sum(basis * basis, axis=1)
     if xp.any(leverage > 1 - 1e-6):
         return None
+    errors = None
+    if recipe.classifies:
+        errors = fit.errors(xp.sqrt(n * xp.abs(leverage))[:, None], coarseness).T / (1 - leverage)
     return Smoother(
         lambda y: (reduce(matmul, factors, y) - leverage * y) / (1 - leverage),
         n * min(n, 2 * columns),
+        errors,
     )
 
 
-def _dense(recipe: Recipe, X: Array, splits: Splits, backend: Backend) -> Smoother:
-    xp, blocks = backend.xp, []
+def _dense(
+    recipe: Recipe, X: Array, coarseness: Array, splits: Splits, backend: Backend
+) -> Smoother:
+    xp, blocks, errors = backend.xp, [], []
     for split in splits:
         train, test = (xp.take(X, backend.asarray(x), axis=0) for x in (split.train, split.test))
-        own = _Fit(recipe, train, backend).weights(train, test)
+        fit = _Fit(recipe, train, backend)
+        own = fit.weights(train, test)
+        if recipe.classifies:
+            errors.append(fit.errors(_one_norm(own), coarseness))
         # A column of zeros stands in for each row that the fold does not train on.
         source = np.full(split.n, train.shape[0])
         source[split.train] = np.arange(train.shape[0])
@@ -139,19 +185,31 @@ def _dense(recipe: Recipe, X: Array, splits: Splits, backend: Backend) -> Smooth
             xp.take(xp.concat([own, 0 * own[:, :1]], axis=1), backend.asarray(source), axis=1)
         )
     weights = xp.concat(blocks).T
-    return Smoother(lambda y: y @ weights, weights.shape[0] * weights.shape[1])
+    return Smoother(
+        lambda y: y @ weights,
+        weights.shape[0] * weights.shape[1],
+        xp.concat(errors).T if errors else None,
+    )
 
 
-def _factored(recipe: Recipe, X: Array, splits: Splits, backend: Backend) -> Smoother:
+def _factored(
+    recipe: Recipe, X: Array, coarseness: Array, splits: Splits, backend: Backend
+) -> Smoother:
     """For few columns: a fold's sums over its training rows are the totals less its other rows'."""
     xp, mean, folds = backend.xp, backend.xp.mean(X, axis=0), []
-    centred = X - mean
+    centred, errors = X - mean, []
     for split in splits:
         train = xp.take(X, backend.asarray(split.train), axis=0)
         fit = _Fit(recipe, train, backend)
         root = fit.root(fit.scaled(train)) * fit.scale[:, None]
-        rows = map(backend.asarray, (split.untrained, split.test))
-        folds.append((root, mean - fit.shift, fit.share, *rows))
+        untrained, test = map(backend.asarray, (split.untrained, split.test))
+        offset = mean - fit.shift
+        if recipe.intercept:  # The same, without the rounding of two large means.
+            offset = -xp.mean(train - mean, axis=0)
+        folds.append((root, offset, fit.share, untrained, test))
+        if recipe.classifies:
+            whitened = (xp.take(centred, test, axis=0) + offset) @ root
+            errors.append(fit.errors(xp.sqrt(train.shape[0] * total(whitened**2)), coarseness))
 
     def predict(y: Array) -> Array:
         products, sums, predictions = y @ centred, total(y), []
@@ -163,7 +221,8 @@ def _factored(recipe: Recipe, X: Array, splits: Splits, backend: Backend) -> Smo
             predictions.append(own @ root @ root.T @ held_out.T + share * trained)
         return xp.concat(predictions, axis=1)
 
-    return Smoother(predict, X.shape[1] * (X.shape[0] + 2 * sum(len(x.test) for x in splits)))
+    multiplications = X.shape[1] * (X.shape[0] + 2 * sum(len(x.test) for x in splits))
+    return Smoother(predict, multiplications, xp.concat(errors).T if errors else None)
 
 
 def _repeats(X: Array, splits: Splits, backend: Backend) -> Array | None:
@@ -183,10 +242,12 @@ def smoother(recipe: Recipe, X: Array, splits: Splits, backend: Backend) -> Smoo
     one_out = len(splits) == n and all(
         x.trains_on_rest and x.test.tolist() == [at] for at, x in enumerate(splits)
     )
-    if one_out and not refits_scaler and (closed := _leave_one_out(recipe, X, backend)):
+    coarseness = _coarseness(X) if recipe.classifies else None
+    if one_out and not refits_scaler and (closed := _leave_one_out(recipe, X, coarseness, backend)):
         return closed
     few_rows = n - max(len(split.untrained) for split in splits) < 2 * columns
-    made = (_dense if few_rows or tested * n <= 2**18 else _factored)(recipe, X, splits, backend)
+    make = _dense if few_rows or tested * n <= 2**18 else _factored
+    made = make(recipe, X, coarseness, splits, backend)
     if (repeats := _repeats(X, splits, backend)) is None:
         return made
     # Equal rows must tie, however the matrix product was blocked.
