@@ -338,3 +338,11 @@ def test_a_column_of_rounding_ties_no_other():
     assert_allclose(
         rs.cross_validate(RidgeClassifier(), data, TWO, 2, scoring="roc_auc").scores, expected
     )
+
+
+def test_many_columns_tie_nothing_that_differs():
+    data, y = np.random.default_rng(0).normal(size=(60, 2000)), np.arange(60) % 2
+    model, cv = RidgeClassifier(0.005), LeaveOneOut()
+    decisions = cross_val_predict(model, data, y, cv=cv, method="decision_function")
+    result = rs.cross_validate(model, data, y, cv, scoring="roc_auc", pooled=True)
+    assert result.estimate == pytest.approx(metrics.roc_auc_score(y, decisions), abs=1e-12)

@@ -32,9 +32,9 @@ class Recipe:
 
     penalty: float | None
     intercept: bool
+    classifies: bool
     centres: bool
     scales: bool
-    classifies: bool = False
 
     @staticmethod
     def of(model: Any) -> "Recipe | None":
@@ -47,10 +47,10 @@ class Recipe:
         scaler = (before[0].with_mean, before[0].with_std) if before else (False, False)
         if type(last) is LinearRegression:
             usual = getattr(last, "tol", 1e-6) == 1e-6
-            return Recipe(None, last.fit_intercept, *scaler) if usual else None
+            return Recipe(None, last.fit_intercept, False, *scaler) if usual else None
         plain = last.solver in EXACT_SOLVERS and getattr(last, "class_weight", None) is None
         if plain and isinstance(last.alpha, int | float) and 0 < last.alpha < np.inf:
-            return Recipe(float(last.alpha), last.fit_intercept, *scaler, is_classifier(last))
+            return Recipe(float(last.alpha), last.fit_intercept, is_classifier(last), *scaler)
         return None
 
 
@@ -102,7 +102,7 @@ class _Fit:
     def scaled(self, rows: Array) -> Array:
         return (rows - self.shift) * self.scale
 
-    def _inverse_root(self, gram: Array, penalty: float) -> Array:
+    def _inverse_root(self, gram: Array, penalty: float, *, centred: bool = False) -> Array:
         xp, size = self._backend.xp, float(self._backend.xp.linalg.trace(gram))
         # Too small a penalty leaves the solve to rounding, and too large a one the predictions.
         least = 1e-9 * size - penalty
@@ -112,7 +112,9 @@ class _Fit:
         root = xp.linalg.inv(xp.linalg.cholesky(gram + ridge)).T
         if self._recipe.classifies:
             # Variance inflation factors: a condition number that, like Cholesky, ignores units.
-            factors = xp.linalg.diagonal(gram) @ (root * root)
+            # Centred rows are singular along the mean, but `weights` takes that out again.
+            used = root - xp.mean(root, axis=0) if centred else root
+            factors = xp.linalg.diagonal(gram) @ (used * used)
             self._inflation = total(factors[None, :])
         return root
 
@@ -133,7 +135,7 @@ class _Fit:
         """(test rows, training rows): predictions are these times y."""
         z, held_out = self.scaled(train), self.scaled(test)
         if self._recipe.penalty is not None and z.shape[1] > z.shape[0]:
-            root = self._inverse_root(z @ z.T, self._recipe.penalty)
+            root = self._inverse_root(z @ z.T, self._recipe.penalty, centred=self._recipe.intercept)
             weights = held_out @ z.T @ root @ root.T
         else:
             root = self.root(z)
