@@ -26,6 +26,7 @@ from reshuffle._results import (
     JackknifeResult,
     PermutationTestResult,
 )
+from reshuffle._statistics.callables.rows import rows
 from reshuffle._statistics.estimators.means import from_means
 from reshuffle._statistics.estimators.quantiles import quantile
 
@@ -57,6 +58,7 @@ __all__ = [
     "permutation_test",
     "quantile",
     "regression_test",
+    "rows",
     "two_sample_test",
     "use_backend",
 ]

@@ -14,10 +14,15 @@ from reshuffle._arrays import Array
 from reshuffle._backends.selection import on_host
 from reshuffle._design import Design
 from reshuffle._drivers.tests import Null, run_test
-from reshuffle._inputs.convert import as_numbers, check_same_index, is_frame
+from reshuffle._inputs.convert import as_numbers, check_same_index, is_frame, shape_of
 from reshuffle._inputs.missing import CompleteCases, complete_cases
 from reshuffle._inputs.options import Options, choice, either_rng
-from reshuffle._inputs.samples import clean_samples, named_samples
+from reshuffle._inputs.samples import (
+    LEAST_OBSERVATIONS,
+    clean_samples,
+    named_samples,
+    refuse_bare_matrix,
+)
 from reshuffle._results import PermutationTestResult
 from reshuffle._statistics import registry
 from reshuffle._statistics.callables.rearrange import (
@@ -26,15 +31,23 @@ from reshuffle._statistics.callables.rearrange import (
     shuffle_within_rows,
     swap_pairs,
 )
+from reshuffle._statistics.callables.rows import Rows
 from reshuffle._statistics.protocol import TestStatistic
 from reshuffle._statistics.series.stationarity import warn_of_drift
 
 
 def _cases(
-    given: Mapping[str, Any], statistic: TestStatistic, options: Options, *, paired: bool
-) -> list[CompleteCases]:
-    samples = clean_samples(given, options, paired=paired, portable=statistic.portable)
-    return complete_cases(samples)
+    given: Mapping[str, Any], statistic: TestStatistic, options: Options, *,
+    paired: bool, least: int = LEAST_OBSERVATIONS,
+) -> tuple[TestStatistic, list[CompleteCases]]:  # fmt: skip
+    statistic, given = statistic.accept(given, options.axis)
+    samples = clean_samples(given, options, paired=paired, portable=statistic.portable, least=least)
+    return statistic, complete_cases(samples)
+
+
+def _least(statistic: Any, options: Options) -> int:
+    """Of the rows in a group. Tests of clusters all estimate a variance."""
+    return registry.least_rows(statistic) if options.clusters is None else LEAST_OBSERVATIONS
 
 
 def _of_differences(statistic: TestStatistic, difference: str) -> TestStatistic:
@@ -100,8 +113,12 @@ def one_sample_test(
     chosen = _of_differences(registry.one_sample(statistic, options.vectorized), "x - popmean")
     if not np.isfinite(on_host(centre)).all():
         raise ValueError(f"`popmean` must be finite; got {popmean!r}.")
-    if isinstance(centre, np.ndarray) and centre.size == 1:
-        cases = _cases({"`x`": x}, chosen, options, paired=True)
+    lone = isinstance(centre, np.ndarray) and centre.size == 1
+    if lone and isinstance(statistic, Rows):  # Row numbers can't have it subtracted later.
+        spread = np.broadcast_to(centre.reshape(()), shape_of(x, "`x`"))
+        chosen, cases = _cases({"`x`": x, "`popmean`": spread}, chosen, options, paired=True)
+    elif lone:
+        chosen, cases = _cases({"`x`": x}, chosen, options, paired=True)
         if centre.any():
             with cases[0].backend.active():
                 constant = cases[0].backend.asarray(centre.reshape(1, 1))
@@ -111,7 +128,7 @@ def one_sample_test(
             features = "The features of `x`", x, 1 - options.axis % 2
             check_same_index([features, ("`popmean`", popmean, -1)])
         spread = _beside_each_observation(centre, as_numbers(x, "`x`"), options.axis)
-        cases = _cases({"`x`": x, "`popmean`": spread}, chosen, options, paired=True)
+        chosen, cases = _cases({"`x`": x, "`popmean`": spread}, chosen, options, paired=True)
     return run_test(cases, Design.flips, chosen, options, "One-sample test")
 
 
@@ -150,8 +167,9 @@ def paired_test(
     0.03125
     """
     options = Options.of(locals())
+    registry.refuse_weights(statistic, 2)
     chosen = _of_differences(registry.paired(statistic, options.vectorized), "x - y")
-    cases = _cases({"`x`": x, "`y`": y}, chosen, options, paired=True)
+    chosen, cases = _cases({"`x`": x, "`y`": y}, chosen, options, paired=True)
     return run_test(cases, Design.flips, chosen, options, "Paired test")
 
 
@@ -195,8 +213,11 @@ def two_sample_test(
     (0.0095, 210)
     """
     options = Options.of(locals())
+    registry.refuse_weights(statistic, 2)
     chosen = registry.two_sample(statistic, options.vectorized)
-    cases = _cases({"`x`": x, "`y`": y}, chosen, options, paired=False)
+    chosen, cases = _cases(
+        {"`x`": x, "`y`": y}, chosen, options, paired=False, least=_least(statistic, options)
+    )
     return run_test(cases, Design.relabelling, chosen, options, "Two-sample test")
 
 
@@ -240,7 +261,7 @@ def k_sample_test(
         )
     given = {f"`samples[{at}]`": sample for at, sample in enumerate(samples)}
     chosen = registry.k_sample(statistic, options.vectorized)
-    cases = _cases(given, chosen, options, paired=False)
+    chosen, cases = _cases(given, chosen, options, paired=False, least=_least(statistic, options))
     return run_test(cases, Design.relabelling, chosen, options, "K-sample test")
 
 
@@ -287,7 +308,8 @@ def correlation_test(
     """
     options, nulls = Options.of(locals()), {"shuffle": Design.shuffles, "shift": Design.shifts}
     chosen, name = registry.correlation(statistic, options.vectorized), choice(null, "null", nulls)
-    samples = clean_samples({"`x`": x, "`y`": y}, options, paired=True, portable=chosen.portable)
+    chosen, given = chosen.accept({"`x`": x, "`y`": y}, options.axis)
+    samples = clean_samples(given, options, paired=True, portable=chosen.portable)
     shifted = nulls[name] is Design.shifts
     cases = complete_cases(samples.with_design(in_time_order=shifted))
     title = "Correlation test" + " by shifts" * shifted
@@ -373,6 +395,11 @@ def permutation_test(
     options, given = Options.of(locals()), named_samples(data)
     options.rng = either_rng(rng, random_state)
     kind = choice(permutation_type, "permutation_type", ("independent", "samples", "pairings"))
+    if not isinstance(statistic, Rows):
+        refuse_bare_matrix(given)
+    registry.refuse_weights(statistic, len(given))
     null, chosen = _as_scipy_does(kind, len(given), statistic, options.vectorized)
-    cases = _cases(given, chosen, options, paired=kind != "independent")
+    paired = kind != "independent"
+    least = LEAST_OBSERVATIONS if paired else _least(statistic, options)
+    chosen, cases = _cases(given, chosen, options, paired=paired, least=least)
     return run_test(cases, null, chosen, options, "Permutation test")

@@ -78,33 +78,61 @@ def _one_for_each(labels: Any, name: str, lengths: Sequence[int]) -> dict[str, A
     return {f"`{name}`": labels}
 
 
-def _codes(
-    labels: Any, name: str, given: Mapping[str, Any], lengths: Sequence[int], axis: int
-) -> Integers | None:
+def _check_indexes(
+    given: Mapping[str, Any], labels: Sequence[Mapping[str, Any]], count: int, axis: int
+) -> None:
+    """Among all that describe the same rows, in each of `count` independent samples."""
+    samples = [(name, data, axis) for name, data in given.items()]
+    for at in range(count):
+        own = [(*list(each.items())[at], 0) for each in labels if each]
+        check_same_index([*(samples if count == 1 else samples[at : at + 1]), *own])
+
+
+def _values(each: Mapping[str, Any], lengths: Sequence[int]) -> Array:
     """For the samples' rows, end to end. Equal labels mean the same in every sample."""
-    if labels is None:
-        return None
-    each = _one_for_each(labels, name, lengths)
     arrays = [complete_labels(x, own, n) for (own, x), n in zip(each.items(), lengths, strict=True)]
-    for (own, x), (sample, data) in zip(each.items(), given.items(), strict=False):
-        check_same_index([(sample, data, axis), (own, x, 0)])
     if len({x.dtype.kind in "biuf" for x in arrays}) > 1:
         arrays = [x.astype(object) for x in arrays]
-    return by_first_appearance(np.concatenate(arrays) if len(arrays) > 1 else arrays[0])
+    return np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+
+
+def _mostly_alone(codes: Integers) -> bool:
+    return bool(2 * np.count_nonzero(np.bincount(codes) == 1) > len(codes))
+
+
+def _cluster_codes(values: Array) -> Integers:
+    """Columns such as state and year would together name single rows, undoing the clustering."""
+    codes = by_first_appearance(values)
+    if values.dtype == object and set(map(type, values)) == {tuple} and _mostly_alone(codes):
+        columns = (np.fromiter(x, object, len(values)) for x in zip(*values, strict=False))
+        if not all(_mostly_alone(by_first_appearance(x)) for x in columns):
+            raise ValueError(
+                "The columns of `clusters` make one label together, which leaves most rows in a "
+                "cluster of their own. Two-way clustering is not supported: pass the one column "
+                "whose clusters are independent. If the combined label is what you mean, pass it "
+                "as one column."
+            )
+    return codes
 
 
 def design_of(given: Mapping[str, Any], lengths: Sequence[int], options: Options) -> Design:
     """`lengths` are those of the independent samples among the `given` ones."""
-    strata = _codes(options.strata, "strata", given, lengths, options.axis)
-    clusters = _codes(options.clusters, "clusters", given, lengths, options.axis)
-    if strata is not None and clusters is not None:
-        check_same_index(options.labels)
-        if (spanning := straddles(strata, clusters)).any():
-            raise ValueError(
-                f"The cluster of observation {spanning.argmax()} spans several strata; each must "
-                "lie in one. If cluster labels restart in each stratum, combine the two labels; "
-                "otherwise leave out `strata`."
-            )
+    of_strata, of_clusters = (
+        {} if labels is None else _one_for_each(labels, name, lengths)
+        for name, labels in (("strata", options.strata), ("clusters", options.clusters))
+    )
+    strata = by_first_appearance(_values(of_strata, lengths)) if of_strata else None
+    clusters = _cluster_codes(_values(of_clusters, lengths)) if of_clusters else None
+    if of_strata or of_clusters:
+        _check_indexes(given, [of_strata, of_clusters], len(lengths), options.axis)
+    if strata is None or clusters is None:
+        return Design(tuple(lengths), strata, clusters)
+    if (spanning := straddles(strata, clusters)).any():
+        raise ValueError(
+            f"The cluster of observation {spanning.argmax()} spans several strata; each must "
+            "lie in one. If cluster labels restart in each stratum, combine the two labels; "
+            "otherwise leave out `strata`."
+        )
     return Design(tuple(lengths), strata, clusters)
 
 

@@ -11,7 +11,7 @@ from reshuffle._arrays import Array, Integers, as_float, row_major, widened
 from reshuffle._backends import Backend
 from reshuffle._design import Design
 from reshuffle._errors import warn
-from reshuffle._inputs.samples import LEAST_OBSERVATIONS, Samples
+from reshuffle._inputs.samples import Samples
 
 
 @dataclass(frozen=True)
@@ -82,11 +82,11 @@ def _split(samples: Samples, *, same_rows: bool) -> list[CompleteCases]:
     sizes = backend.to_host(xp.stack([xp.count_nonzero(~gap, axis=-1) for gap in gaps], axis=-1))
     patterns = [backend.to_host(gap) for gap in gaps] if same_rows else []
     keys = np.packbits(np.hstack(patterns), axis=1) if same_rows else sizes
-    usable = sizes.min(axis=1) >= LEAST_OBSERVATIONS
+    usable = sizes.min(axis=1) >= samples.least
     if not usable.any():
         raise ValueError(
             f"{samples.names[sizes[0].argmin()]} has {sizes[0].min()} observation(s) once missing "
-            f"values are left out, and needs at least {LEAST_OBSERVATIONS}."
+            f"values are left out, and needs at least {samples.least}."
         )
     if not usable.all():
         warn_of_lost_features(int((~usable).sum()), "Too few values are left.")

@@ -14,9 +14,12 @@ from reshuffle._design import Design
 from reshuffle._inputs.convert import as_numbers, check_same_index, index_of, is_frame, is_sample
 from reshuffle._inputs.labels import design_of
 from reshuffle._inputs.options import Options
+from reshuffle._inputs.tables import RowNumbers
 
 LEAST_OBSERVATIONS = 2
 MOST_OBSERVATIONS = 2**31 - 1
+# The name of a sample that was not given in a tuple.
+BARE = "`data`"
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Samples:
     has_missing: bool
     design: Design
     feature_names: tuple[Any, ...] | None
+    # The fewest observations that a sample may be left with.
+    least: int = LEAST_OBSERVATIONS
 
     def with_design(self, **changes: Any) -> "Samples":
         return replace(self, design=replace(self.design, **changes))
@@ -49,12 +54,17 @@ def named_samples(data: Any) -> dict[str, Any]:
         raise ValueError("`data` is empty: it must hold at least one sample.")
     if isinstance(data, tuple | list) and is_sample(data[0]):
         return {f"`data[{at}]`": sample for at, sample in enumerate(data)}
+    return {BARE: data}
+
+
+def refuse_bare_matrix(given: Mapping[str, Any]) -> None:
+    data: Any = given.get(BARE)
     if not is_frame(data) and getattr(data, "ndim", 1) > 1:
         raise ValueError(
             f"`data` is a bare array of shape {tuple(data.shape)}, which is ambiguous. Write "
-            "(data,) for one sample with many features, or tuple(data) for a sample in each row."
+            "(data,) for one sample with many features, or tuple(data) for a sample in each row. "
+            "For a statistic of whole rows, write rs.rows(function)."
         )
-    return {"`data`": data}
 
 
 def _feature_names(data: Any, axis: int) -> list[Any] | None:
@@ -64,7 +74,7 @@ def _feature_names(data: Any, axis: int) -> list[Any] | None:
     return None if labels is None else list(labels)
 
 
-def _check_same_columns(given: Mapping[str, Any], axis: int) -> None:
+def check_same_columns(given: Mapping[str, Any], axis: int) -> None:
     named = [(name, _feature_names(data, axis)) for name, data in given.items()]
     named = [(name, columns) for name, columns in named if columns and len(columns) > 1]
     for name, columns in named[1:]:
@@ -75,7 +85,7 @@ def _check_same_columns(given: Mapping[str, Any], axis: int) -> None:
             )
 
 
-def _observation_axes(arrays: Mapping[str, Array], axis: int) -> list[int]:
+def _observation_axes(arrays: Mapping[str, Array], axis: int, least: int) -> list[int]:
     """As in SciPy, shapes line up at their ends; but a 1-D sample is always observations."""
     ndim = max(x.ndim for x in arrays.values())
     axes = []
@@ -85,10 +95,10 @@ def _observation_axes(arrays: Mapping[str, Array], axis: int) -> list[int]:
         own = 0 if x.ndim == 1 else axis % ndim - (ndim - x.ndim)
         if not -ndim <= axis < ndim or own < 0:
             raise ValueError(f"`axis` is {axis}, but {name} has shape {tuple(x.shape)}.")
-        if x.shape[own] < LEAST_OBSERVATIONS:
+        if x.shape[own] < least:
             raise ValueError(
                 f"{name} has {x.shape[own]} observation(s) along axis {axis}, and needs at "
-                f"least {LEAST_OBSERVATIONS}."
+                f"least {least}."
             )
         axes.append(own)
     return axes
@@ -153,11 +163,18 @@ def _flattened(x: Array, axis: int, shape: tuple[int, ...], placement: Placement
 
 
 def clean_samples(
-    given: Mapping[str, Any], options: Options, *, paired: bool, portable: bool
-) -> Samples:
+    given: Mapping[str, Any], options: Options, *,
+    paired: bool, portable: bool, least: int = LEAST_OBSERVATIONS,
+) -> Samples:  # fmt: skip
     """A `portable` statistic lets backend="auto" move the job, if it is large."""
-    arrays = {name: as_numbers(data, name) for name, data in given.items()}
-    axes = _observation_axes(arrays, options.axis)
+    refuse_bare_matrix(given)
+    arrays = {
+        name: x.numbers(name, options.nan_policy)
+        if isinstance(x, RowNumbers)
+        else as_numbers(x, name)
+        for name, x in given.items()
+    }
+    axes = _observation_axes(arrays, options.axis, least)
     shape = _feature_shape(arrays, axes)
     lengths = [x.shape[axis] for x, axis in zip(arrays.values(), axes, strict=True)]
     if paired:
@@ -168,7 +185,7 @@ def clean_samples(
             )
         check_same_index([(name, data, options.axis) for name, data in given.items()])
     if len(given) > 1:
-        _check_same_columns(given, options.axis)
+        check_same_columns(given, options.axis)
     if sum(lengths) > MOST_OBSERVATIONS:
         raise ValueError(
             f"The data has {sum(lengths):,} observations; the limit is {MOST_OBSERVATIONS:,}."
@@ -196,4 +213,4 @@ def clean_samples(
     found = [tuple(x) for x in frames if x and (len(x),) == shape]
     # Only single columns can differ in name, and then neither names the result.
     names = found[0] if found and all(x == found[0] for x in found) else None
-    return Samples(flat, list(given), shape, paired, placement, missing, design, names)
+    return Samples(flat, list(given), shape, paired, placement, missing, design, names, least)

@@ -1,9 +1,9 @@
 """What a statistic offers to the drivers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler
 
 Tail: TypeAlias = Literal["greater", "less", "double", "absolute"]
+# A call's samples, by the names that errors use.
+Given: TypeAlias = Mapping[str, Any]
 
 
 class Observed(NamedTuple):
@@ -59,6 +61,10 @@ class TestStatistic(Statistic):
     estimate_label: str | None = None
     # Whether every departure makes it large, so that "two-sided" means the upper tail.
     upper_tail: bool = False
+
+    def accept(self, given: Given, axis: int) -> "tuple[TestStatistic, Given]":
+        """The form of the statistic that suits these samples, and the samples that it reads."""
+        return self, given
 
     @abstractmethod
     def bind(self, data: CompleteCases, resampler: Resampler) -> BoundTest:

@@ -8,15 +8,17 @@ from numbers import Real
 from typing import Any, TypeVar
 
 from reshuffle._inputs.options import choice
+from reshuffle._inputs.samples import LEAST_OBSERVATIONS
 from reshuffle._statistics.association import statistics as association
 from reshuffle._statistics.callables.estimator import CallableEstimator
 from reshuffle._statistics.callables.rearrange import Rearrange, flip, move_one, relabel, swap_pairs
+from reshuffle._statistics.callables.rows import Rows
 from reshuffle._statistics.callables.signatures import name_of, positional_count
 from reshuffle._statistics.callables.test import CallableTest
 from reshuffle._statistics.estimators import means
 from reshuffle._statistics.estimators.auc import Auc
 from reshuffle._statistics.estimators.formula import Formula
-from reshuffle._statistics.estimators.protocol import Estimator
+from reshuffle._statistics.estimators.protocol import Estimator, Given
 from reshuffle._statistics.estimators.quantiles import Quantile
 from reshuffle._statistics.estimators.spearman import Spearman
 from reshuffle._statistics.groups import statistics as groups
@@ -75,9 +77,52 @@ def named(name: Any, table: Mapping[str, Registered]) -> Registered:
     return table[choice(name, "statistic", table)]
 
 
+def refuse_weights(statistic: Any, samples: int) -> None:
+    """np.average with two arrays reads as a weighted mean, but would run as a difference."""
+    if samples > 1 and _is_average(statistic):
+        raise ValueError(
+            "np.average with two samples is ambiguous. For a difference in means, use 'mean'. For "
+            "a weighted mean, bootstrap (x, w) with paired=True and "
+            "`lambda x, w, axis: np.average(x, axis, w)`."
+        )
+
+
+def _is_average(statistic: Any) -> bool:
+    inner = statistic.func if isinstance(statistic, partial) else statistic
+    return _library_name(inner) == "average" and recognise(statistic) is not None
+
+
+class _Average(CallableEstimator):
+    """np.average, which is the mean once it is known to have one sample."""
+
+    columns = 1
+
+    def accept(self, given: Given, axis: int, *, paired: bool) -> tuple[Estimator, Given]:
+        refuse_weights(self._function, len(given))
+        return ESTIMATORS["mean"].accept(given, axis, paired=paired)
+
+
+def least_rows(statistic: Any) -> int:
+    """The smallest group in a test that relabels rows. Only a variance needs two."""
+    if isinstance(statistic, str):
+        exact = statistic.lower() in ("rank", "mean", "median", "ks")
+    else:
+        known = recognise(statistic)
+        exact = known is None or known is means.MEAN or isinstance(known, Quantile)
+    return 1 if exact else LEAST_OBSERVATIONS
+
+
 def estimator(statistic: Any, vectorized: bool | None) -> Estimator:
     if not callable(statistic):
         return named(statistic, ESTIMATORS)
+    if _is_average(statistic):
+        return _Average(statistic, vectorized)
+    weighted = isinstance(statistic, partial) and statistic.keywords.get("weights") is not None
+    if weighted and _library_name(statistic.func):
+        raise ValueError(
+            "These `weights` would stay in place while the rows are resampled. Pass them as a "
+            "second sample, with paired=True and a function of both."
+        )
     return recognise(statistic) or CallableEstimator(statistic, vectorized)
 
 
@@ -98,7 +143,8 @@ def one_sample(statistic: Any, vectorized: bool | None) -> TestStatistic:
 def paired(statistic: Any, vectorized: bool | None) -> TestStatistic:
     """A function of two arrays gets the pairs. Anything else is of their differences."""
     known = recognise(statistic)
-    if callable(statistic) and (known.columns if known else positional_count(statistic)) == 2:
+    function = statistic.function if isinstance(statistic, Rows) else statistic
+    if callable(statistic) and (known.columns if known else positional_count(function)) == 2:
         return callable_test(statistic, swap_pairs, vectorized)
     return one_sample(statistic, vectorized)
 

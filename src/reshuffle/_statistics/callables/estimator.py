@@ -7,13 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from reshuffle._arrays import Array, Integers, average, norm, row_major
+from reshuffle._arrays import Array, Integers, average, namespace, norm, row_major
 from reshuffle._backends import Segments
+from reshuffle._backends.selection import on_host
+from reshuffle._engine import Engine
 from reshuffle._engine.loop import Batch, BoundStatistic, distribution_of
 from reshuffle._inputs.missing import CompleteCases
+from reshuffle._inputs.tables import number_columns
 from reshuffle._plans import Resampler, Units
 from reshuffle._plans.deletion import LeaveOut
 from reshuffle._statistics.callables.function import UserFunction, repeated, rows_of_units
+from reshuffle._statistics.callables.mistakes import UNEQUAL, refuse_ambiguous_frames
+from reshuffle._statistics.callables.outputs import OutputLabels
+from reshuffle._statistics.callables.rows import OfRowNumbers, Rows, by_row_numbers
 from reshuffle._statistics.callables.signatures import name_of
 from reshuffle._statistics.estimators.deletions import (
     dealt,
@@ -22,8 +28,13 @@ from reshuffle._statistics.estimators.deletions import (
     shuffled,
 )
 from reshuffle._statistics.estimators.jackknife import JackknifeValues
-from reshuffle._statistics.estimators.protocol import BoundEstimator, Estimator, Part, Studentized
-from reshuffle._statistics.rounding import relative_noise
+from reshuffle._statistics.estimators.protocol import (
+    BoundEstimator,
+    Estimator,
+    Given,
+    Part,
+    Studentized,
+)
 
 # Past this many units, the jackknife inside each resample deletes groups.
 MOST_NESTED_DELETIONS = 64
@@ -45,7 +56,7 @@ class BoundCallable(BoundEstimator):
 
     def noise(self) -> Array:
         columns = [x for part in self._columns for x in part]
-        return self._function.per_output(relative_noise(columns, self.epsilon))
+        return self._function.noise(columns)
 
     def _gather(self, picks: Picks, units: Sequence[Segments | None]) -> Iterator[list[Array]]:
         """The function's arguments, for all the resamples or, if their lengths differ, for each."""
@@ -70,7 +81,13 @@ class BoundCallable(BoundEstimator):
             return list(self._gather(pick(batch), units))
 
         function = self._function
-        return BoundStatistic(function.in_turn, function.cost, shape=function.shape, gather=gather)
+        return BoundStatistic(
+            function.in_turn,
+            function.cost,
+            shape=function.shape,
+            names=function.names,
+            gather=gather,
+        )
 
     def _nested_error(self, picks: Sequence[Array]) -> Array:
         """Each resample's standard error, by a jackknife over groups of its own units."""
@@ -139,16 +156,70 @@ class BoundCallable(BoundEstimator):
         return [self._jackknife_part(at, exact=exact) for at in range(len(self._resamplers))]
 
 
+def _refuse_unpaired(function: UserFunction, columns: Sequence[Array]) -> None:
+    """A function that needs equal lengths, and depends on which rows meet, is one of pairs."""
+    first, *others = columns
+    if first.shape[-1] < 4 or any(x.shape[-1] != first.shape[-1] for x in others):
+        return
+    xp = namespace(first)
+    try:
+        function([repeated(x, 1) for x in (first[:, 1:], *others)])
+    except (ValueError, TypeError, IndexError, RuntimeError) as error:
+        if UNEQUAL not in getattr(error, "__notes__", ()):  # Only its result's shape changed.
+            return
+        rolled = function([repeated(x, 1) for x in (xp.roll(first, 1, axis=-1), *others)])
+        rounding = 64 * function.epsilon * function.size(columns)
+        if xp.any(xp.abs(rolled - function.observed) > 1e-6 * xp.abs(function.observed) + rounding):
+            raise
+
+
 class CallableEstimator(Estimator):
     portable = False
 
     def __init__(self, function: Callable[..., Any], vectorized: bool | None) -> None:
         self._function, self._vectorized, self.label = function, vectorized, name_of(function)
+        self._outputs = OutputLabels()
+
+    def accept(self, given: Given, axis: int, *, paired: bool) -> tuple[Estimator, Given]:
+        if not isinstance(self._function, Rows):
+            refuse_ambiguous_frames(self._function, self._vectorized, given, axis)
+            return self, given
+        function, numbers = by_row_numbers(
+            self._function, given, axis, self._vectorized, pool=False
+        )
+        return RowsEstimator(function), numbers
 
     def bind_parts(self, parts: Sequence[Part], data: CompleteCases) -> BoundEstimator:
         columns = [x for part in parts for x in part.columns]
         function = UserFunction(
             self._function, self._vectorized, columns, data.shape, data.samples.placement,
-            resamples_first=False,
+            resamples_first=False, labels=self._outputs,
         )  # fmt: skip
+        if len(parts) > 1:
+            _refuse_unpaired(function, columns)
         return BoundCallable(function, parts)
+
+
+class RowsEstimator(CallableEstimator):
+    """Its samples are row numbers."""
+
+    def __init__(self, function: OfRowNumbers) -> None:
+        super().__init__(function, False)
+        self._tables, self.label = function.tables, name_of(function.function)
+
+    def influence(self, arrays: Sequence[Array], engine: Engine) -> Iterator[Array]:
+        """From the numeric columns, but for those that only rise or fall, as clocks do."""
+        series = []
+        for table, numbers in zip(self._tables, arrays, strict=True):
+            rows = engine.backend.to_host(numbers)[0].astype(np.int64) - 1
+            for columns in number_columns(table):
+                values = on_host(columns)[:, rows].astype(np.float64)
+                steps = np.diff(values)
+                ordered = (steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)
+                if (usable := np.isfinite(values).all(axis=1) & ~ordered).any():
+                    series.append(engine.backend.asarray(values[usable]))
+        if not series:
+            raise ValueError(
+                "No complete numeric column shows the dependence, so pass `block_length`."
+            )
+        return super().influence(series, engine)

@@ -10,7 +10,7 @@ from reshuffle._design import Design
 from reshuffle._engine.loop import Batch
 from reshuffle._plans import Resampler
 from reshuffle._statistics.callables.function import repeated, rows_of_units
-from reshuffle._statistics.rounding import standardise, subtract
+from reshuffle._statistics.rounding import subtract
 
 
 class Arranged(NamedTuple):
@@ -44,18 +44,7 @@ def flip(samples: Sequence[Array], design: Design, resampler: Resampler) -> Arra
     )
 
 
-def _flip_residuals(values: Array, design: Design, resampler: Resampler) -> Arranged:
-    """The signs of whole clusters' distances from their strata's means."""
-    data = standardise(values, strata=design.by_stratum(resampler.backend))
-    residuals, floats = (data.z * data.length)[:, None, :], as_float(values)
-
-    def gather(batch: Batch) -> list[list[Array]]:
-        return [[floats[:, None, :] + residuals * (_signs(resampler, batch) - 1)]]
-
-    return Arranged([floats], gather, [values], data.length > 0)
-
-
-def _reordered(values: Array, design: Design, resampler: Resampler) -> Arranged:
+def _reordered(values: Array, resampler: Resampler) -> Arranged:
     take, values = resampler.backend.take, row_major(values)
     return Arranged(
         [values],
@@ -66,12 +55,18 @@ def _reordered(values: Array, design: Design, resampler: Resampler) -> Arranged:
 
 
 def relabel(samples: Sequence[Array], design: Design, resampler: Resampler) -> Arranged:
+    if design.clusters_span_groups:
+        raise ValueError(
+            "A cluster holds several groups, so it has no label to move, and flipping its "
+            "residuals is a valid test of means only. Use statistic='mean' or 'rank', or "
+            "`compare`, which bootstraps any statistic. If the groups were assigned within each "
+            "cluster, pass its labels as `strata` in place of `clusters`."
+        )
     backend, clusters = resampler.backend, resampler.units.clusters
-    move = _flip_residuals if design.clusters_span_groups else _reordered
-    whole = move(pooled(samples), design, resampler)
+    whole = _reordered(pooled(samples), resampler)
 
     def gather(batch: Batch) -> list[list[Array]]:
-        if clusters is None or design.clusters_span_groups:
+        if clusters is None:
             return [slices(x, samples) for (x,) in whole.gather(batch)]
         picks = [resampler.indices(batch)[:, own] for own in ranges_of(resampler.plan.group_sizes)]
         each = rows_of_units(picks, [clusters] * len(picks), backend)
@@ -122,14 +117,19 @@ def lone_first(samples: Sequence[Array]) -> bool:
 
 
 def move_one(samples: Sequence[Array], design: Design, resampler: Resampler) -> Arranged:
-    """One of two samples moves against the other. With clusters, the wider one's residuals flip."""
-    shuffled = design.clusters is None
-    step = -1 if lone_first(samples if shuffled else samples[::-1]) else 1
+    """One of two samples moves against the other."""
+    if design.clusters is not None:
+        raise ValueError(
+            "With `clusters`, residuals are flipped, which is no valid test of a callable. Use "
+            "statistic='studentized' or 'spearman', or for an interval, "
+            "bootstrap((x, y), function, paired=True, clusters=clusters)."
+        )
+    step = -1 if lone_first(samples) else 1
     fixed, moving = samples[::step]
-    moved = (_reordered if shuffled else _flip_residuals)(moving, design, resampler)
+    moved = _reordered(moving, resampler)
 
     def gather(batch: Batch) -> list[list[Array]]:
         return [[repeated(fixed, batch.rows), *each][::step] for each in moved.gather(batch)]
 
-    varies = moved.varies & differs(fixed) if shuffled else moved.varies
+    varies = moved.varies & differs(fixed)
     return Arranged([fixed, *moved.observed][::step], gather, samples, varies)

@@ -1,33 +1,63 @@
 """The user's function as a test statistic."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, largest, namespace
+from reshuffle._arrays import Array, as_float, namespace
 from reshuffle._engine.loop import BoundStatistic, distribution_of
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler
 from reshuffle._statistics.callables.function import UserFunction
-from reshuffle._statistics.callables.rearrange import Rearrange
-from reshuffle._statistics.protocol import BoundTest, Observed, TestStatistic, require_defined
-from reshuffle._statistics.rounding import cancellation_noise, relative_noise, typical_deviation
+from reshuffle._statistics.callables.mistakes import refuse_ambiguous_frames
+from reshuffle._statistics.callables.outputs import OutputLabels
+from reshuffle._statistics.callables.rearrange import (
+    Arranged,
+    Rearrange,
+    flip,
+    relabel,
+    shuffle_within_rows,
+    swap_pairs,
+)
+from reshuffle._statistics.callables.rows import Rows, by_row_numbers, of_differences
+from reshuffle._statistics.protocol import (
+    BoundTest,
+    Given,
+    Observed,
+    TestStatistic,
+    require_defined,
+)
+from reshuffle._statistics.rounding import EPSILON, cancellation_noise, typical_deviation
 from reshuffle._statistics.ties import ties
 
 # The resamples that show the function's scale.
 PILOT = 64
 
 
-def _tolerance(function: UserFunction, origins: Sequence[Array], pilot: Array) -> Array:
+def _tolerance(function: UserFunction, arranged: Arranged, pilot: Array, varies: Array) -> Array:
     """What a mean of the same data would need, scaled to the spread of the pilot's values."""
     xp, observed, epsilon = namespace(pilot), function.observed, function.epsilon
-    size = function.per_output(reduce(xp.maximum, [largest(xp.abs(as_float(x))) for x in origins]))
+    if not epsilon:
+        return xp.zeros_like(observed)
+    size, noise = function.size(arranged.origins), function.noise(arranged.origins)
     spread = typical_deviation(pilot, 64 * epsilon * size)[1]
-    noise = function.per_output(relative_noise(origins, epsilon))
-    tolerance = spread * noise * (1.0 if epsilon else 0.0) + 4 * epsilon * xp.abs(observed)
+    tolerance = spread * noise
+    # A spread this small may itself be rounding, and then says nothing of the function's scale.
+    share = xp.where(16 * noise < 1e-4, 16 * noise, 1e-4)
+    limit = share * xp.maximum(xp.abs(observed), xp.where(size < 1, size, 1.0))
+    doubtful = varies & (spread <= limit)
+    # A table's coarsest column may be one that the function never reads.
+    coarse = function.whole_rows and bool(xp.any(noise > 1e-6))
+    if coarse or xp.any(doubtful):
+        measured = 4 * function.rounding(arranged.observed)
+        tolerance = xp.minimum(tolerance, 2 * measured + 1e-6 * spread) if coarse else tolerance
+        # Whole numbers can't be rounded afresh, but the arithmetic on them still rounds.
+        measured = xp.maximum(measured, 32 * EPSILON * xp.abs(observed))
+        is_noise = doubtful & (spread <= measured) & (measured <= limit)
+        tolerance = xp.where(is_noise, measured, tolerance)
+    tolerance = tolerance + 4 * epsilon * xp.abs(observed)
     tolerance = xp.where(xp.isfinite(tolerance), tolerance, 0.0)
     return tolerance + 4 * cancellation_noise(xp.concat([observed, pilot], axis=-1), size, epsilon)
 
@@ -37,14 +67,27 @@ class CallableTest(TestStatistic):
     function: Callable[..., Any]
     rearrange: Rearrange
     vectorized: bool | None
+    outputs: OutputLabels = field(default_factory=OutputLabels)
     portable = False
+
+    def accept(self, given: Given, axis: int) -> tuple[TestStatistic, Given]:
+        if not isinstance(self.function, Rows):
+            refuse_ambiguous_frames(self.function, self.vectorized, given, axis)
+            return self, given
+        flips = self.rearrange is flip
+        given = of_differences(given) if flips else given
+        pool = self.rearrange in (relabel, swap_pairs, shuffle_within_rows)
+        function, numbers = by_row_numbers(self.function, given, axis, self.vectorized, pool=pool)
+        function = replace(function, keep_index=flips or self.rearrange is relabel, signed=flips)
+        return replace(self, function=function, vectorized=False), numbers
 
     def bind(self, data: CompleteCases, resampler: Resampler) -> BoundTest:
         arranged, engine = self.rearrange(data.arrays, data.design, resampler), resampler.engine
         function = UserFunction(
             self.function, self.vectorized, arranged.observed, data.shape, data.samples.placement,
-            resamples_first=True,
+            resamples_first=True, labels=self.outputs,
         )  # fmt: skip
+        xp = resampler.backend.xp
         observed, count = function.observed, min(PILOT, resampler.resamples)
         require_defined(observed, function.shape)
         pilot = BoundStatistic(function.in_turn, function.cost, gather=arranged.gather)
@@ -52,9 +95,10 @@ class CallableTest(TestStatistic):
             engine = replace(engine, executor=None)
         first = distribution_of(pilot, observed.shape[0], count, engine)
         with np.errstate(all="ignore"):
-            tolerance = _tolerance(function, arranged.origins, first)
-            varies = function.per_output(as_float(arranged.varies)) + 0 * tolerance > 0
+            varies = function.per_output(as_float(arranged.varies)) + xp.zeros_like(observed) > 0
+            tolerance = _tolerance(function, arranged, first, varies)
             own = Observed(observed, observed, *ties(observed, tolerance), varies)
         return BoundTest(
-            pilot.values, pilot.cost, own, shape=function.shape, gather=pilot.gather, first=first
-        )
+            pilot.values, pilot.cost, own, shape=function.shape, names=function.names,
+            gather=pilot.gather, first=first,
+        )  # fmt: skip
