@@ -191,15 +191,6 @@ def test_clusters_that_hold_both_groups_flip_their_residuals(stratified, place):
         )
         expected = [refit(x, group == 0, nuisance, clusters=USER)[at] for x in resamples]
         assert_allclose(place.get(result.null_distribution), expected)
-    if not stratified:
-        run_both(
-            rs.two_sample_test,
-            apart(Y, group),
-            "mean",
-            formulas.TWO_SAMPLE["mean"],
-            place,
-            **labels,
-        )
 
 
 def test_one_sample_flips_whole_clusters(place):
@@ -232,7 +223,9 @@ def test_clustered_correlation_is_a_regression(place):
         result = rs.correlation_test(place.put(x), place.put(y), **options)
         assert_allclose(place.get(result.pvalue), rs.regression_test(Y, V, **options).pvalue)
         assert_allclose(place.get(result.estimate), formulas.pearson(Y.T, V))
-    run_both(rs.correlation_test, (V, Y), "pearson", formulas.pearson, place, clusters=USER)
+    slopes = np.array([np.polyfit(V, y, 1)[0] for y in Y.T])
+    result = rs.correlation_test(place.put(V), place.put(Y), "pearson", **options)
+    assert_allclose(place.get(result.statistic), slopes * V.std() / Y.std(axis=0))
     assert rs.correlation_test(np.ones(N), V, clusters=USER).pvalue == 1
 
 

@@ -79,6 +79,14 @@ def test_a_function_of_pairs_needs_paired(method):
         rs.jackknife((X, Y), lambda a, b: a @ b)
 
 
+def test_a_function_of_aligned_series_needs_paired(pd):
+    data = pd.Series(X), pd.Series(Y)
+    with pytest.raises(ValueError, match="paired=True"):
+        rs.bootstrap(data, rs.rows(lambda a, b: a.corr(b)), **PERCENTILE)
+    for function in (lambda a, b: a.std() / b.std(), lambda a, b: a.autocorr() - b.autocorr()):
+        assert rs.jackknife(data, rs.rows(function)).estimate == pytest.approx(function(*data))
+
+
 def test_a_function_that_ignores_the_pairing_needs_nothing():
     result = rs.bootstrap((X, Y), lambda a, b: (a - b).mean(), **PERCENTILE)
     assert result.estimate == pytest.approx(X.mean() - Y.mean())

@@ -1,7 +1,7 @@
 """Samples of whole rows. Resampling moves their row numbers, and the rows are taken last."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,17 @@ def _is_array(data: Any) -> bool:
     return isinstance(data, np.ndarray) or is_device_array(data)
 
 
+def _column_names(table: Any) -> list[Any]:
+    return [] if _is_array(table) or len(table.shape) == 1 else list(_frame(table).columns)
+
+
+def _holds(array: Array, *kinds: str) -> bool:
+    """NumPy's `isdtype` raises for records and for strings of varying length."""
+    if isinstance(array, np.ndarray) and array.dtype.kind not in "biuf":
+        return False
+    return bool(namespace(array).isdtype(array.dtype, kinds))
+
+
 def as_table(data: Any, name: str) -> Any:
     """A frame, a series or an array as it is, and anything else as a NumPy array."""
     if isinstance(data, np.ma.MaskedArray):
@@ -66,7 +77,7 @@ def stacked(tables: Mapping[str, Any]) -> Any:
     """Tables end to end, so that rows can move between them."""
     (name, first), each = next(iter(tables.items())), list(tables.values())
     for other, table in tables.items():
-        columns = [list(getattr(x, "columns", ())) for x in (first, table)]
+        columns = [_column_names(x) for x in (first, table)]
         same = type(table) is type(first) and table.shape[1:] == first.shape[1:]
         if not same or columns[0] != columns[1]:
             raise ValueError(
@@ -112,7 +123,7 @@ def number_columns(table: Any) -> list[Array]:
     """The numeric columns, as (columns, rows) arrays of one dtype each."""
     if _is_array(table):
         xp = namespace(table)
-        numeric = xp.isdtype(table.dtype, ("real floating", "integral", "bool"))
+        numeric = _holds(table, "real floating", "integral", "bool")
         return [xp.reshape(table, (table.shape[0], -1)).T] if numeric else []
     by_dtype: dict[Any, list[Array]] = {}
     for column in _frame(table).iter_columns():
@@ -126,7 +137,7 @@ def nudged(table: Any, steps: int) -> Any:
     """Its floats, scaled by some units in the last place. Those that may be labels are kept."""
     if _is_array(table):
         xp = namespace(table)
-        if not xp.isdtype(table.dtype, "real floating"):
+        if not _holds(table, "real floating"):
             return table
         scaled = table * (1 + steps * float(xp.finfo(table.dtype).eps))
         return xp.where((xp.round(table) == table) & (abs(table) <= LARGEST_LABEL), table, scaled)
@@ -169,16 +180,13 @@ class RowNumbers:
         """As pandas has them, for `index_of`."""
         return [index_of(self.table, 0)]
 
-    def after(self, rows: int) -> "RowNumbers":
-        return replace(self, first=self.first + rows)
-
     def numbers(self, name: str, nan_policy: str) -> Array:
         """Where the table is. Under "omit", a row with a missing value has NaN."""
         numbers: Array = np.arange(self.table.shape[0]) + self.first
         if nan_policy != "propagate" and len(numbers) and (gaps := _gaps(self.table)).any():
             if nan_policy == "raise":
                 row, column = map(int, np.argwhere(gaps)[0])
-                label = list(getattr(self.table, "columns", range(gaps.shape[1])))[column]
+                label = (_column_names(self.table) or range(gaps.shape[1]))[column]
                 raise ValueError(
                     f"{name} has {gaps.sum()} missing value(s), the first at row {row} of column "
                     f"{label!r}. Pass nan_policy='omit' to leave those rows out, or 'propagate' "

@@ -161,16 +161,26 @@ def _refuse_unpaired(function: UserFunction, columns: Sequence[Array]) -> None:
     first, *others = columns
     if first.shape[-1] < 4 or any(x.shape[-1] != first.shape[-1] for x in others):
         return
-    xp = namespace(first)
+    xp, observed = namespace(first), function.observed
+
+    def changes(rolled: int) -> bool:
+        """Whether its value does, when the rows of the first few samples move on by one."""
+        moved = [*(xp.roll(x, 1, axis=-1) for x in columns[:rolled]), *columns[rolled:]]
+        rounding = 1e-6 * xp.abs(observed) + 64 * function.epsilon * function.size(columns)
+        return bool(xp.any(xp.abs(function([repeated(x, 1) for x in moved]) - observed) > rounding))
+
     try:
         function([repeated(x, 1) for x in (first[:, 1:], *others)])
     except (ValueError, TypeError, IndexError, RuntimeError) as error:
-        if UNEQUAL not in getattr(error, "__notes__", ()):  # Only its result's shape changed.
-            return
-        rolled = function([repeated(x, 1) for x in (xp.roll(first, 1, axis=-1), *others)])
-        rounding = 64 * function.epsilon * function.size(columns)
-        if xp.any(xp.abs(rolled - function.observed) > 1e-6 * xp.abs(function.observed) + rounding):
+        # Without the note, only its result's shape changed.
+        if UNEQUAL in getattr(error, "__notes__", ()) and changes(1):
             raise
+    # pandas aligns samples of unequal lengths, so nothing fails.
+    if function.whole_rows and changes(1) and not changes(len(columns)):
+        raise ValueError(
+            "`statistic` depends on which rows of the samples meet, but they are resampled apart. "
+            "Pass paired=True."
+        )
 
 
 class CallableEstimator(Estimator):

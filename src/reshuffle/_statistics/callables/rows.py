@@ -128,7 +128,7 @@ def by_row_numbers(
     tables = {name: as_table(data, name) for name, data in given.items()}
     numbers, before = {}, 0
     for name, table in tables.items():
-        numbers[name] = RowNumbers(table).after(before * pool)
+        numbers[name] = RowNumbers(table, 1 + before * pool)
         before += table.shape[0]
     sources = [stacked(tables)] * len(tables) if pool else list(tables.values())
     return OfRowNumbers(statistic.function, sources), numbers
