@@ -132,7 +132,7 @@ def intervals(statistic, rng, population, n):
         low, high = call(**options).confidence_interval
         return ~((low <= truth) & (truth <= high))
 
-    methods = ("BCa", "percentile", "basic", "normal", "studentized")
+    methods = ("auto", "BCa", "percentile", "basic", "normal", "studentized")
     calls = {
         method: partial(
             missed, partial(rs.bootstrap, data, statistic, method=method, clusters=labels)

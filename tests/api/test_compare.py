@@ -40,7 +40,7 @@ class TestEachDesign:
     def test_names_match_callables(self, name, relative, group, labels, place):
         # All strata are then drawn as one sample, so only the distributions' laws agree.
         pooled = name == "mean" and "strata" in labels
-        options = {"groups": group, "relative": relative, **labels, "rng": 1}
+        options = {"groups": group, "relative": relative, **labels, "rng": 1, "method": "BCa"}
         options["n_resamples"] = 5000 if pooled else 200
         data, summary = np.c_[V, Y[:, 0] + 9], getattr(np, name)
         named = rs.compare((place.put(data),), name, **options)
@@ -63,12 +63,14 @@ class TestEachDesign:
 
 def test_the_interval_is_the_bootstraps():
     both = apart(V, 1 - BY_ROW)
-    lift = rs.bootstrap(both, lambda x, y, axis: x.mean(axis) / y.mean(axis) - 1, **SEEDED)
+    lift = rs.bootstrap(
+        both, lambda x, y, axis: x.mean(axis) / y.mean(axis) - 1, method="BCa", **SEEDED
+    )
     assert_allclose(
-        rs.compare(V, groups=BY_ROW, relative=True, **SEEDED).confidence_interval,
+        rs.compare(V, groups=BY_ROW, relative=True, method="BCa", **SEEDED).confidence_interval,
         lift.confidence_interval,
     )
-    for method in ("BCa", "studentized"):
+    for method in ("auto", "BCa", "studentized"):
         ours = rs.compare(V, groups=BY_ROW, method=method, **SEEDED)
         assert_allclose(
             ours.confidence_interval,

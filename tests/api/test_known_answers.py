@@ -22,7 +22,8 @@ def test_known_answer(case, place):
     else:
         args = map(array, case["args"])
     seed = {} if case["call"] == "jackknife" else {"rng": 1}
-    result = getattr(rs, case["call"])(*args, **case["kwargs"], **seed)
+    method = {"method": "BCa"} if case["id"].startswith("bca_") else {}
+    result = getattr(rs, case["call"])(*args, **method | case["kwargs"], **seed)
     for field, expected in case["expect"].items():
         error = np.abs(place.get(getattr(result, field)) - np.asarray(expected))
         assert np.all(error <= case["tolerance"][field]), field

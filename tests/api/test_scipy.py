@@ -20,7 +20,10 @@ WIDE, LONG = RNG.lognormal(size=(2, 1, 15)), RNG.lognormal(size=(3, 15))
 def test_every_argument_is_there_with_its_default(name):
     ours = inspect.signature(getattr(rs, name)).parameters
     for parameter in inspect.signature(getattr(stats, name)).parameters.values():
-        assert parameter.default in (parameter.empty, ours[parameter.name].default)
+        default = ours[parameter.name].default
+        assert parameter.default in (parameter.empty, default) or default == {
+            "method": "auto", "paired": None
+        }[parameter.name]  # fmt: skip
         assert parameter.name in getattr(rs, name).__doc__
 
 
@@ -110,8 +113,11 @@ def test_intervals_agree_on_the_same_resamples(data, statistic, options, method)
 
 def test_a_scipy_result_can_be_continued():
     theirs = stats.bootstrap((LONG[0],), np.mean, rng=1)
-    ours = rs.bootstrap((LONG[0],), np.mean, n_resamples=0, bootstrap_result=theirs)
+    more = {"n_resamples": 0, "bootstrap_result": theirs}
+    ours = rs.bootstrap((LONG[0],), np.mean, method="BCa", **more)
     assert_allclose(ours.confidence_interval, theirs.confidence_interval)
+    # Its resamples have no standard errors to studentize by.
+    assert rs.bootstrap((LONG[0],), np.mean, **more).method == "expanded BCa"
 
 
 def test_unusual_spellings_that_scipy_accepts():

@@ -319,7 +319,7 @@ def test_stratified_bca_matches_its_formula(name, design, named, place):
     result = rs.bootstrap(
         tuple(map(put, [Y, V][: 1 + paired])),
         name if named else (formulas.ESTIMATORS | formulas.PAIRED_ESTIMATORS)[name],
-        paired=paired, n_resamples=2000, rng=3, **LABELS[design],
+        paired=paired, method="BCa", n_resamples=2000, rng=3, **LABELS[design],
     )  # fmt: skip
     get = place.get if named else np.asarray
     drawn, estimate = get(result.bootstrap_distribution), WEIGHTED[name](np.ones(N))

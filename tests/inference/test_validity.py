@@ -109,7 +109,7 @@ def test_compare_holds_with_unequal_sizes_and_variances(statistic):
     assert 0.03 < np.mean(compared((UNEQUAL,), statistic, FEW) <= 0.05) < 0.085
 
 
-@pytest.mark.parametrize("method", ["BCa", "studentized"])
+@pytest.mark.parametrize("method", ["auto", "BCa", "studentized"])
 def test_intervals_cover_with_strata_of_two(method):
     x = noise(10)[: len(PAIRS)] + (PAIRS - PAIRS.mean())[:, None]
     assert 0.93 < missed(rs.bootstrap((x,), strata=PAIRS, method=method, **SEEDED)).mean() < 0.97

@@ -35,6 +35,8 @@ SEEDED = {"n_resamples": 59, "rng": 7}
 def add(name, call, /, *arguments, **keywords):
     assert name not in CASES, name
     defaults = {} if call is rs.jackknife else SEEDED
+    if call in (rs.bootstrap, rs.compare):  # The release's default.
+        defaults = defaults | {"method": "BCa"}
     CASES[name] = partial(call, *arguments, **defaults | keywords)
 
 
@@ -405,7 +407,7 @@ def intervals():
         at = f"bootstrap/plain/{name}"
         for method in METHODS[:3]:
             add(f"{at}/{method}", call, *each[name], method=method, confidence_level=0.8)
-        add(f"{at}/continued", continued, *each[name])
+        add(f"{at}/continued", continued, *each[name], method="BCa")
         add(f"{at}/reused", continued, *each[name], n_resamples=0, method="studentized")
     for method in ("BCa", *METHODS):
         for side in ("less", "greater"):

@@ -117,7 +117,7 @@ def test_an_exact_test_in_full():
         (lambda: rs.two_sample_test(X, Y, "rank", strata=(GROUPS, GROUPS)), "score statistic of"),
         (lambda: rs.k_sample_test(X, Y, **FEW), "Welch's F"),
         (lambda: rs.regression_test(X, WIDE[:, :2], statistic="t", **FEW), "Regression test: F"),
-        (lambda: rs.bootstrap(X, confidence_level=0.999, **FEW), "99.9% BCa interval"),
+        (lambda: rs.bootstrap(X, confidence_level=0.999, **FEW), "99.9% studentized interval"),
         (lambda: rs.bootstrap(X, blocks="moving", block_length=3, **FEW), "moving, length 3"),
         (lambda: rs.compare(X, groups=GROUPS, **FEW), "(old minus new)"),
         (lambda: rs.compare((WIDE,), groups=GROUPS, relative=True, **FEW), "new, relative to new"),
@@ -247,7 +247,7 @@ def test_a_lattice_does_not_look_like_a_comb(plt):
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-200, 0), (1e200, 0), (1e-3, 1.7e9)])
 def test_a_bootstrap_shades_its_interval_in_any_units(scale, offset, plt):
-    result = rs.bootstrap(X * scale + offset, rng=1)
+    result = rs.bootstrap(X * scale + offset, method="BCa", rng=1)
     ax = rendered(result)
     edges = labelled(ax, "95% BCa").get_data().edges
     assert (edges[0], edges[-1]) == result.confidence_interval

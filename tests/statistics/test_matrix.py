@@ -637,7 +637,9 @@ def test_jackknife(name, kind):
         strata = 2 * strata + COLUMNS["p"].astype(int)
     cells, estimate = oracles.of_units(strata, units), formula.of(ONES, *columns)
     kept, weights = 1 - 1 / np.bincount(cells)[cells], 1 - indicators(units).T
-    if "strata" in scheme and formula.kind != "order":
+    if name == "sum" and "blocks" in scheme:
+        weights = weights * N / weights.sum(axis=1, keepdims=True)
+    elif name == "sum" or ("strata" in scheme and formula.kind != "order"):
         # The rest of the stratum is weighted up to replace the unit.
         weights = weights / np.where(cells[:, None] == strata, kept[:, None], 1)
     values, bias = np.array([formula.of(w, *columns) for w in weights]), result.bias

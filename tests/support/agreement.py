@@ -18,7 +18,8 @@ def run_both(call, samples, fast, formula, place, **options):
 
 
 def assert_same_bootstrap(samples, fast, formula, place, **options):
-    options |= {"n_resamples": 200, "rng": 3}
+    # The default interval depends on what is known of the statistic.
+    options = {"method": "BCa", "n_resamples": 200, "rng": 3} | options
     named = rs.bootstrap(tuple(map(place.put, samples)), fast, **options)
     plain = rs.bootstrap(samples, formula, **options)
     for field in ("estimate", "bootstrap_distribution", "standard_error", "bias"):
@@ -27,6 +28,8 @@ def assert_same_bootstrap(samples, fast, formula, place, **options):
 
 
 def assert_same_jackknife(samples, fast, formula, place, **options):
+    if fast == "sum":  # It is weighted up to its full size, which a callable can't be.
+        return
     named = rs.jackknife(tuple(map(place.put, samples)), fast, **options)
     plain = rs.jackknife(samples, formula, **options)
     for field in ("estimate", "jackknife_distribution", "standard_error", "bias"):

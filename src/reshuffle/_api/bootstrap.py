@@ -1,14 +1,19 @@
 """The bootstrap."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, Literal
+
+import numpy as np
 
 from reshuffle._api import keywords as kw
 from reshuffle._api.entry import entry
 from reshuffle._api.estimators import read
-from reshuffle._drivers.estimates import bootstrap_count, in_blocks, run_bootstrap
+from reshuffle._display.table import floats
+from reshuffle._drivers.estimates import bootstrap_count, design_key, in_blocks, run_bootstrap
 from reshuffle._inference.bootstrap import Confidence
 from reshuffle._inference.intervals import Method
+from reshuffle._inputs.missing import CompleteCases
 from reshuffle._inputs.options import Options, blocking_of, either_rng
 from reshuffle._results import BootstrapResult
 from reshuffle._statistics.estimators.protocol import Estimator
@@ -22,15 +27,35 @@ def _resamples_in(result: Any) -> int:
     return 0 if result is None else int(result.bootstrap_distribution.shape[-1])
 
 
-def _reusable(result: Any, method: Method, estimator: Estimator) -> Any:
+def _reusable(result: Any, method: Method | None, estimator: Estimator) -> Any:
     """The earlier distribution, or None to draw those resamples again from their seed."""
+    studentized = method is not None and method.studentized
     if isinstance(result, BootstrapResult):
         # Studentizing needs each resample's error, and a fast path its digits before the origin.
-        again = method.studentized or estimator.portable
+        again = studentized or estimator.portable
         return None if again else getattr(result, "bootstrap_distribution", None)
-    if result is not None and method.studentized:
+    if result is not None and studentized:
         raise ValueError("method='studentized' can only continue one of reshuffle's results.")
     return None if result is None else result.bootstrap_distribution
+
+
+def _same_design(
+    result: BootstrapResult, cases: Sequence[CompleteCases], estimator: Estimator, options: Options
+) -> bool:
+    blocking = cases[0].design.blocking
+    blocks = (blocking.kind, blocking.length) if blocking else (None, None)
+    if blocks != (result.about.blocks, result.block_length):
+        return False
+    if result.about.design is not None:
+        return result.about.design == design_key(cases[0].samples)
+    # An older stored result has no record of its design, so see whether this one repeats it.
+    options = copy(options)
+    options.n_resamples, options.keep_distribution = result.n_resamples, False
+    # A studentized quantile has draws of its own.
+    method = "studentized" if result.method == "studentized" and estimator.portable else "normal"
+    again = run_bootstrap(cases, estimator, Confidence.of(method, 0.95, "two-sided"), options, "")
+    now, then = floats(again[0].standard_error), floats(result.standard_error)
+    return now.shape == then.shape and np.allclose(now, then, 1e-4, 0, equal_nan=True)
 
 
 @entry
@@ -38,9 +63,9 @@ def bootstrap(
     data: Any,
     statistic: str | Callable[..., Any] = "mean",
     *,
-    paired: bool = False,
+    paired: bool | None = None,
     confidence_level: float = 0.95,
-    method: str = "BCa",
+    method: str = "auto",
     blocks: kw.BlockKind = None,
     block_length: float | Literal["auto"] = "auto",
     bootstrap_result: Any = None,
@@ -66,19 +91,21 @@ def bootstrap(
         "spearman", or the "slope" of y on x. "var", "std" and "sharpe" divide by n − 1. "auc"
         takes (labels, scores), or two models' scores to subtract. A callable gets one array
         for each sample.
-    paired : bool, default False
-        Whether the samples' rows are drawn together.
+    paired : bool, optional
+        Whether the samples' rows are drawn together. By default they are only for a statistic
+        of paired columns, which refuses False.
     confidence_level : float, default 0.95
         Between 0 and 1.
-    method : {"BCa", "percentile", "basic", "normal", "studentized"}
-        The kind of interval.
+    method : {"auto", "BCa", "percentile", "basic", "normal", "studentized"}
+        The kind of interval. "auto" chooses by the statistic, the data and the design, and the
+        result's `method` names its choice.
     blocks : {"stationary", "circular", "moving"}, optional
         For a time series: draw runs of consecutive rows.
     block_length : number or "auto", default "auto"
         The length of a run, or for "stationary" its mean.
     bootstrap_result : BootstrapResult, optional
         An earlier result on the same data and statistic, to add `n_resamples` to. Its seed
-        carries on, whatever `rng` is.
+        carries on, whatever `rng` is. Repeat its `paired`, `strata`, `clusters` and blocks.
     random_state : optional
         Another name for `rng`.
 
@@ -91,7 +118,7 @@ def bootstrap(
     >>> import reshuffle as rs
     >>> result = rs.bootstrap([1, 2, 3, 3, 3, 3, 4, 5, 7], "median", rng=1)
     >>> [float(limit) for limit in result.confidence_interval]
-    [2.0, 4.0]
+    [2.0, 5.0]
     """
     options = Options.of(locals())
     confidence = Confidence.of(method, confidence_level, options.alternative)
@@ -101,5 +128,12 @@ def bootstrap(
         options.rng = bootstrap_result.seed
     samples, estimator, of_what = read(data, statistic, options, paired=paired)
     cases = in_blocks(samples, estimator, blocking)
+    if isinstance(bootstrap_result, BootstrapResult) and not _same_design(
+        bootstrap_result, cases, estimator, options
+    ):
+        raise ValueError(
+            "`bootstrap_result` was drawn from other samples, or with another design. Repeat its "
+            "data, `paired`, `strata`, `clusters`, `blocks` and `block_length`."
+        )
     earlier = _reusable(bootstrap_result, confidence.method, estimator)
     return run_bootstrap(cases, estimator, confidence, options, f"Bootstrap{of_what}", earlier)[0]

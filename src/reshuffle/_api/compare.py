@@ -62,7 +62,7 @@ def compare(
     groups: Any,
     relative: bool = False,
     confidence_level: float = 0.95,
-    method: str = "BCa",
+    method: str = "auto",
     n_resamples: float = 9999, rng: kw.Seed = None, keep_distribution: bool | None = None,
     alternative: kw.Alternative = "two-sided", two_sided: kw.TwoSided = "double",
     adjust: kw.Adjust = None, strata: Any = None, clusters: Any = None,
@@ -87,8 +87,9 @@ def compare(
         Whether to divide the difference by the size of the baseline's value, for the lift.
     confidence_level : float, default 0.95
         Between 0 and 1.
-    method : {"BCa", "percentile", "basic", "normal", "studentized"}
-        The kind of interval.
+    method : {"auto", "BCa", "percentile", "basic", "normal", "studentized"}
+        The kind of interval. "auto" chooses by the statistic, the data and the design, and the
+        result's `method` names its choice.
 
     Returns
     -------

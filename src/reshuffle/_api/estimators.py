@@ -9,12 +9,18 @@ from reshuffle._statistics.estimators.protocol import Estimator
 
 
 def read(
-    data: Any, statistic: Any, options: Options, *, paired: bool
+    data: Any, statistic: Any, options: Options, *, paired: bool | None
 ) -> tuple[Samples, Estimator, str]:
     """The samples, the estimator, and what to add to a title if it subtracts one from another."""
     given, chosen = named_samples(data), registry.estimator(statistic, options.vectorized)
     columns = chosen.columns or 0
-    paired = bool(flag(paired, "paired") or columns > 1)
+    if flag(paired, "paired") is False and 1 < columns <= len(given):
+        raise ValueError(
+            f"This statistic ({chosen.label}) takes paired columns, but `paired` is False. Leave "
+            "`paired` out if the rows go together. For independent samples, pass a callable, "
+            "such as `lambda x, y, axis: x.mean(axis) / y.mean(axis)`."
+        )
+    paired = bool(paired or columns > 1)
     estimator, own = chosen.accept(given, options.axis, paired=paired)
     samples = clean_samples(own, options, paired=paired, portable=estimator.portable)
     return samples, estimator, " of first minus second" * (0 < columns < len(given))

@@ -17,7 +17,7 @@ def jackknife(
     data: Any,
     statistic: str | Callable[..., Any] = "mean",
     *,
-    paired: bool = False,
+    paired: bool | None = None,
     blocks: kw.BlockKind = None,
     block_length: float | Literal["auto"] = "auto",
     strata: Any = None, clusters: Any = None,
@@ -35,8 +35,9 @@ def jackknife(
         The samples. Write (x,) for one sample of more than one dimension.
     statistic : str or callable, default "mean"
         As for `bootstrap`.
-    paired : bool, default False
-        Whether the samples' rows are left out together.
+    paired : bool, optional
+        Whether the samples' rows are left out together. By default they are only for a statistic
+        of paired columns, which refuses False.
     blocks : {"stationary", "circular", "moving"}, optional
         For a time series: cut it into runs of nearly equal length, and leave out each in turn.
     block_length : number or "auto", default "auto"

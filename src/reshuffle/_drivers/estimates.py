@@ -1,6 +1,7 @@
 """Runs any bootstrap or jackknife, a tile of features at a time."""
 
 import math
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,7 +21,7 @@ from reshuffle._drivers.outputs import Outputs, each_usable
 from reshuffle._engine import Engine
 from reshuffle._engine.loop import accumulate
 from reshuffle._errors import refuse_past, warn
-from reshuffle._inference.bootstrap import Confidence, Interval, Summary
+from reshuffle._inference.bootstrap import Confidence, Summary, interval
 from reshuffle._inputs.missing import CompleteCases, complete_cases
 from reshuffle._inputs.options import Options, seed_from, whole_number
 from reshuffle._inputs.samples import Samples
@@ -87,12 +88,20 @@ def _bound_tiles(
         yield tile, bound
 
 
+def design_key(samples: Samples) -> str:
+    """A checksum of what, besides the seed and any blocks, decides the rows of a resample."""
+    design = samples.design
+    labels = design.strata, design.clusters, design.labels
+    sums = [None if x is None else zlib.crc32(np.ascontiguousarray(x, "<i8").data) for x in labels]
+    return repr(([*map(int, design.sizes)], sums))
+
+
 def _described(title: str, data: CompleteCases, estimator: Estimator, names: Any) -> dict[str, Any]:
     """The fields that every result of an estimator has."""
     blocking = data.design.blocking
     about = About(
         title=title, label=estimator.label, features=names or data.samples.feature_names,
-        blocks=blocking.kind if blocking else None,
+        blocks=blocking.kind if blocking else None, design=design_key(data.samples),
     )  # fmt: skip
     return {
         "about": about,
@@ -158,8 +167,8 @@ def run_bootstrap(
             if earlier is not None:
                 known = _earlier_values(earlier, data, bound.shape)[tile, :]
                 bound.first = known - from_zero(bound.origin, 0.0)
-            interval = Interval(bound, confidence, values, engine)
-            summaries += accumulate(interval.statistic, total, [interval], engine)
+            limits = interval(bound, confidence, values, engine, data.design)
+            summaries += accumulate(limits.statistic, total, [limits], engine)
             if keep and bound.origin is not None:
                 values += as_float(bound.origin)
         return bound.shape, bound.names, Summary.join(summaries), kept if keep else None
@@ -177,7 +186,7 @@ def run_bootstrap(
             confidence_interval=ConfidenceInterval(low, high),
             standard_error=error,
             bias=bias,
-            method=confidence.method.label,
+            method=" or ".join(sorted({name for x in summaries for name in x.methods})),
             confidence_level=confidence.level,
             n_resamples=total,
             seed=seed,

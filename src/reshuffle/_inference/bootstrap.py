@@ -1,23 +1,34 @@
 """The accumulator that turns a bootstrap distribution into an interval."""
 
 import math
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reshuffle._arrays import Array, fused, namespace, widened
+from reshuffle._design import Design
 from reshuffle._engine import Engine
 from reshuffle._engine.loop import BoundStatistic, Distribution
-from reshuffle._inference.intervals import METHODS, BootstrapSample, Method, critical_value, moments
+from reshuffle._inference import automatic
+from reshuffle._inference.intervals import (
+    METHODS,
+    BootstrapSample,
+    Limits,
+    Method,
+    critical_value,
+    moments,
+)
 from reshuffle._inputs.options import choice
-from reshuffle._statistics.estimators.jackknife import acceleration
-from reshuffle._statistics.estimators.protocol import BoundEstimator, from_zero
+from reshuffle._statistics.estimators.jackknife import Spread, acceleration, acceleration_of, spread
+from reshuffle._statistics.estimators.protocol import BoundEstimator, Studentized, from_zero
 
 
 class Summary(NamedTuple):
-    """Each array is (features, 1). The last two count the resamples that are NaN and infinite."""
+    """Each array is (features, 1)."""
 
     estimate: Array
     low: Array
@@ -26,24 +37,27 @@ class Summary(NamedTuple):
     bias: Array
     # Where it was asked for, from inverting the interval.
     pvalue: Array
+    # How many resamples are NaN, and infinite.
     undefined: int
     infinite: int
+    # The kinds of interval that its features have.
+    methods: frozenset[str]
 
     @staticmethod
     def join(parts: Sequence["Summary"]) -> "Summary":
         if len(parts) == 1:
             return parts[0]
-        *arrays, undefined, infinite = zip(*parts, strict=True)
-        return Summary._make(
-            [*map(namespace(arrays[0][0]).concat, arrays), sum(undefined), sum(infinite)]
-        )
+        *arrays, undefined, infinite, methods = zip(*parts, strict=True)
+        joined = map(namespace(arrays[0][0]).concat, arrays)
+        return Summary._make([*joined, sum(undefined), sum(infinite), frozenset().union(*methods)])
 
 
 @dataclass(frozen=True)
 class Confidence:
     """The interval that was asked for."""
 
-    method: Method
+    # None leaves the choice to the estimator.
+    method: Method | None
     level: float
     alternative: str
     # Whether to invert it for a p-value too.
@@ -55,7 +69,8 @@ class Confidence:
             raise ValueError(
                 f"`confidence_level` must be between 0 and 1, such as 0.95; got {level!r}."
             )
-        return Confidence(METHODS[choice(method, "method", METHODS)], float(level), alternative)
+        chosen = METHODS.get(choice(method, "method", {"auto": None} | METHODS))
+        return Confidence(chosen, float(level), alternative)
 
 
 @fused
@@ -68,53 +83,232 @@ def _tolerance(error: Array, noise: Array, rounding: Array) -> Array:
     return error * noise + rounding
 
 
-class Interval(Distribution):
+class Found(NamedTuple):
+    """Some features' (features, 2) limits, their p-values if wanted, and the methods' names."""
+
+    ends: Array
+    pvalue: Array | None
+    methods: frozenset[str]
+
+
+class Interval(Distribution, ABC):
     """It keeps the values in `out`. Run it on its `statistic`, which may add standard errors."""
 
     def __init__(
-        self, bound: BoundEstimator, confidence: Confidence, out: Array, engine: Engine
-    ) -> None:
+        self, bound: BoundEstimator, confidence: Confidence, out: Array, engine: Engine,
+        studentize: Callable[[], Studentized] | None,
+    ) -> None:  # fmt: skip
         self._bound, self._confidence, self._engine = bound, confidence, engine
         self.statistic: BoundStatistic = bound
         self._errors = []
-        if confidence.method.studentized:
+        if studentize:
             with np.errstate(all="ignore"):
-                self.statistic = studentized = bound.studentized()
+                self.statistic = studentized = studentize()
             self._errors = [studentized.error, engine.backend.xp.empty_like(out)]
         super().__init__(out, *self._errors[1:])
 
-    def _reduce(self, values: Array, estimate: Array, *needs: Array) -> Summary:
-        backend, xp, asked = self._engine.backend, self._engine.backend.xp, self._confidence
-        spread, side = moments(values, estimate), asked.alternative
-        sample = BootstrapSample(values, estimate, spread, backend)
-        if needs:
-            needs = (_tolerance(spread.error, *needs[:2]), *needs[2:])
-        limits, z = asked.method.limits(sample, *needs), critical_value(asked.level, side)
-        ends = limits(backend.asarray([[-z, z]]))
-        return Summary(
-            estimate,
-            xp.full_like(estimate, -xp.inf) if side == "less" else ends[:, :1],
-            xp.full_like(estimate, xp.inf) if side == "greater" else ends[:, 1:],
-            spread.error,
-            spread.bias,
-            sample.pvalue(limits, side) if asked.inverted else estimate[:0, :],
-            spread.undefined,
-            spread.infinite,
-        )
+    @abstractmethod
+    def _needs(self) -> list[Array]:
+        """Arrays with a row for each feature, of which `_find` gets its tile's."""
+
+    @abstractmethod
+    def _find(self, sample: BootstrapSample, tile: slice, *needs: Array) -> Found: ...
+
+    def _ends(self, limits: Limits) -> Array:
+        z = critical_value(self._confidence.level, self._confidence.alternative)
+        return limits(self._engine.backend.asarray([[-z, z]]))
+
+    def _noise(self) -> list[Array]:
+        bound = self._bound
+        noise = widened(bound.noise(), bound.estimate.shape[0])
+        return [noise, _rounding(bound.estimate, bound.epsilon)]
 
     def finish(self, summary: list[Any]) -> Summary:
-        values, bound, needs = super().finish(summary), self._bound, self._errors
+        values, bound, side = super().finish(summary), self._bound, self._confidence.alternative
+        backend, xp = self._engine.backend, self._engine.backend.xp
         with np.errstate(all="ignore"):
-            rounding = _rounding(bound.estimate, bound.epsilon)
-            if self._confidence.method.accelerated:
-                needs = [acceleration(bound.jackknife(exact=False), rounding)]
-            if needs:
-                needs = [widened(bound.noise(), values.shape[0]), rounding, *needs]
+            needs = self._needs()
 
+        @np.errstate(all="ignore")
         def of_tile(tile: slice) -> Summary:
-            with np.errstate(all="ignore"):
-                return self._reduce(*(x[tile, :] for x in (values, bound.estimate, *needs)))
+            own, estimate = values[tile, :], bound.estimate[tile, :]
+            sample = BootstrapSample(own, estimate, seen := moments(own, estimate), backend)
+            ends, pvalue, methods = self._find(sample, tile, *(x[tile, :] for x in needs))
+            return Summary(
+                estimate,
+                xp.full_like(estimate, -xp.inf) if side == "less" else ends[:, :1],
+                xp.full_like(estimate, xp.inf) if side == "greater" else ends[:, 1:],
+                seen.error,
+                seen.bias,
+                estimate[:0, :] if pvalue is None else pvalue,
+                seen.undefined,
+                seen.infinite,
+                methods,
+            )
 
         whole = Summary.join(self._engine.each(of_tile, self._engine.tiles(*values.shape)))
         estimate, low, high = (from_zero(bound.origin, x) for x in whole[:3])
         return whole._replace(estimate=estimate, low=low, high=high)
+
+
+class NamedInterval(Interval):
+    def __init__(
+        self, bound: BoundEstimator, confidence: Confidence, out: Array, engine: Engine
+    ) -> None:
+        assert confidence.method
+        self._method = method = confidence.method
+        super().__init__(
+            bound, confidence, out, engine, bound.studentized if method.studentized else None
+        )
+
+    def _needs(self) -> list[Array]:
+        if not self._method.accelerated:
+            return self._errors and [*self._noise(), *self._errors]
+        noise, rounding = self._noise()
+        return [noise, rounding, acceleration(self._bound.jackknife(exact=False), rounding)]
+
+    def _find(self, sample: BootstrapSample, tile: slice, *needs: Array) -> Found:
+        if needs:
+            needs = (_tolerance(sample.moments.error, *needs[:2]), *needs[2:])
+        limits, asked = self._method.limits(sample, *needs), self._confidence
+        pvalue = sample.pvalue(limits, asked.alternative) if asked.inverted else None
+        return Found(self._ends(limits), pvalue, frozenset([self._method.label]))
+
+
+def _of_tile(x: Any, tile: slice) -> Any:
+    """Some features' share of arrays, which may be in tuples, or serve every feature."""
+    if isinstance(x, tuple | list):
+        return getattr(x, "_make", tuple)(_of_tile(item, tile) for item in x)
+    return x[tile, :] if getattr(x, "shape", (1,))[0] > 1 else x
+
+
+class Choice(NamedTuple):
+    """A method for the features that are flagged, or for all."""
+
+    name: str
+    limits: Limits
+    flags: Array = None
+    # Whether it only widens the limits that it would otherwise replace.
+    widens: bool = False
+
+
+def _combined(choices: Sequence[Choice], z: Array) -> Array:
+    """Each choice overrules those before it, and the first has the rest."""
+    limit = choices[0].limits(z)
+    for _, limits, flags, widens in choices[1:]:
+        own = limits(z)
+        limit = (
+            automatic.outer(z, limit, own, flags)
+            if widens
+            else namespace(z).where(flags, own, limit)
+        )
+    return limit
+
+
+def _names(choices: Sequence[Choice]) -> frozenset[str]:
+    """Of those that some feature is left with."""
+    names, left = set(), None
+    for name, _, flags, _ in reversed(choices[1:]):
+        if namespace(flags).any(flags if left is None else flags & left):
+            names.add(name)
+        left = ~flags if left is None else left & ~flags
+    if left is None or namespace(left).any(left):
+        names.add(choices[0].name)
+    return frozenset(names)
+
+
+class AutomaticInterval(Interval):
+    """Each feature gets the interval that the estimator's `Advice` calls for."""
+
+    def __init__(
+        self, bound: BoundEstimator, confidence: Confidence, out: Array, engine: Engine,
+        design: Design,
+    ) -> None:  # fmt: skip
+        with np.errstate(all="ignore"):
+            self._advice = advice = bound.advice()
+        self._serial, self._only_two = design.blocking is not None, design.n == 2
+        only_rates = advice.rates is not None and bool(engine.backend.xp.all(advice.rates.where))
+        self._exact = advice.order is not None and advice.order.independent
+        self._resampled = not (only_rates or self._exact)
+        self._uneven = automatic.has_large_cluster(design)
+        # Another library's resamples come without their standard errors.
+        studentize = advice.studentize and bound.first is None
+        studentize &= self._resampled and not self._uneven
+        self._logged = None
+        if advice.positive and advice.floor is not None:
+            self._logged = advice.positive()
+        super().__init__(bound, confidence, out, engine, bound.pivot if studentize else None)
+
+    def _needs(self) -> list[Array]:
+        if self._errors or not self._resampled:
+            return self._errors
+        parts, (noise, rounding) = self._bound.jackknife(exact=False), self._noise()
+        influence = [part.influence() for part in parts]
+        known = spread(parts, influence, serial=self._serial)
+        return [noise, rounding, acceleration_of(influence, rounding), *known]
+
+    def _studentized(
+        self, sample: BootstrapSample, tile: slice, error: Array, errors: Array
+    ) -> list[Choice]:
+        advice, xp = self._advice, sample.backend.xp
+        # Two rows give only t = 0 and the floor's, which this makes Student's at 95%.
+        shrinkage = 12.706 if self._only_two else automatic.MOST_SHRINKAGE
+        logged, floor = _of_tile(self._logged, tile), advice.floor or 0.0
+        limits = automatic.studentized(sample, error, errors, shrinkage, logged, floor)
+        choices = [Choice("studentized", limits)]
+        # The delta method fails where the statistic is flat, or has a pole nearby.
+        fails = ~(xp.isfinite(error) & (3 * error >= sample.moments.error))
+        if sample.moments.infinite:
+            fails = fails | xp.any(xp.isinf(sample.values), axis=-1, keepdims=True)
+        if xp.any(fails):
+            choices.append(Choice("percentile", sample.percentile(), fails))
+        return choices
+
+    def _choices(self, sample: BootstrapSample, tile: slice, *needs: Array) -> list[Choice]:
+        advice, choices = self._advice, []
+        if self._errors:
+            choices = self._studentized(sample, tile, *needs)
+        elif needs:
+            tolerance = _tolerance(sample.moments.error, *needs[:2])
+            known = needs[2], Spread(*needs[3:])
+            expanded = automatic.expanded(sample, tolerance, *known, uneven=self._uneven)
+            choices = [Choice("expanded BCa", expanded)]
+        if choices and (rare := _of_tile(advice.rare, tile)):
+            choices.append(Choice("rare-event", automatic.score(rare), rare.where, widens=True))
+        if rates := _of_tile(advice.rates, tile):
+            score, origin = (
+                automatic.score(rates),
+                from_zero(_of_tile(self._bound.origin, tile), 0.0),
+            )
+            name = "Newcombe" if rates.sides[1:] else "Wilson"
+            choices.append(Choice(name, lambda z: score(z) - origin, rates.where))
+        return choices
+
+    def _find(self, sample: BootstrapSample, tile: slice, *needs: Array) -> Found:
+        advice, asked, xp = self._advice, self._confidence, sample.backend.xp
+        if advice.order:
+            tail = (1 - asked.level) / (2 if asked.alternative == "two-sided" else 1)
+            exact = automatic.order_statistics(_of_tile(advice.order, tile), tail)
+            if self._exact:
+                return Found(exact, None, frozenset(["order-statistic"]))
+        choices = self._choices(sample, tile, *needs)
+        limits = partial(_combined, choices)
+        pvalue = sample.inverted(limits, asked.alternative) if asked.inverted else None
+        ends = self._ends(limits)
+        if advice.order:  # Too few rows for a limit are too few on any design.
+            ends = xp.where(xp.isinf(exact), exact, ends)
+        if math.isfinite(advice.least):
+            ends = xp.clip(ends, advice.least, advice.most)
+        if self._logged is not None:
+            ends = xp.where(
+                _of_tile(self._logged, tile) & (ends < advice.floor), advice.floor, ends
+            )
+        return Found(ends, pvalue, _names(choices))
+
+
+def interval(
+    bound: BoundEstimator, confidence: Confidence, out: Array, engine: Engine, design: Design
+) -> Interval:
+    if confidence.method:
+        return NamedInterval(bound, confidence, out, engine)
+    return AutomaticInterval(bound, confidence, out, engine, design)

@@ -88,7 +88,7 @@ def _quantiles(z: Array, ordered: Array, defined: Array, backend: Backend) -> Ar
 
 
 @fused
-def _median_bias(
+def median_bias(
     values: Array, estimate: Array, tolerance: Array, defined: Array, backend: Backend
 ) -> Array:
     """BCa's z₀. Resamples within `tolerance` of the estimate count half."""
@@ -100,7 +100,7 @@ def _median_bias(
 
 
 @fused
-def _bca_levels(z: Array, bias: Array, acceleration: Array) -> Array:
+def bca_levels(z: Array, bias: Array, acceleration: Array) -> Array:
     stretch = 1 - acceleration * (bias + z)
     # Past the pole, the level has already reached 0 or 1.
     return bias + (bias + z) / namespace(z).where(stretch > 0, stretch, 0.0)
@@ -143,8 +143,8 @@ class BootstrapSample:
 
     def bca(self, tolerance: Array, acceleration: Array) -> Limits:
         observed = self.values, self.estimate, tolerance, self.moments.defined
-        bias, percentile = _median_bias(*observed, self.backend), self.percentile()
-        return lambda z: percentile(_bca_levels(z, bias, acceleration))
+        bias, percentile = median_bias(*observed, self.backend), self.percentile()
+        return lambda z: percentile(bca_levels(z, bias, acceleration))
 
     def studentized(self, tolerance: Array, error: Array, errors: Array) -> Limits:
         """A resample with no spread has an infinite t, or 0 if it ties. `errors` is used up."""
@@ -162,16 +162,17 @@ class BootstrapSample:
 
     def pvalue(self, limits: Limits, alternative: str) -> Array:
         """One less the confidence level at which the interval just holds 0."""
-        xp, p = self.backend.xp, self._inverted(limits, alternative)
+        xp, p = self.backend.xp, self.inverted(limits, alternative)
         # On a few tied values, only the quantiles themselves say where 0 lies.
         lumpy = average(as_float(self.values == self.estimate)) > 0.25
         return (
-            xp.where(lumpy, xp.maximum(p, self._inverted(self.percentile(), alternative)), p)
+            xp.where(lumpy, xp.maximum(p, self.inverted(self.percentile(), alternative)), p)
             if xp.any(lumpy)
             else p
         )
 
-    def _inverted(self, limits: Limits, alternative: str) -> Array:
+    def inverted(self, limits: Limits, alternative: str) -> Array:
+        """The same, of these limits alone."""
         xp, sides = self.backend.xp, self.backend.asarray([[-1.0, 1.0]])
         # Find how far out each limit must go to pass 0, by bisection.
         reach = z = self.backend.zeros((self.values.shape[0], 2), xp.float64)

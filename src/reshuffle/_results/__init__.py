@@ -47,6 +47,8 @@ class About:
     lags: Sequence[int] | None = None
     # For a bootstrap or a jackknife: the kind of blocks.
     blocks: str | None = None
+    # The same: a checksum of the samples' sizes and labels. Older stored results have none.
+    design: str | None = None
 
 
 class Deferred:
@@ -190,7 +192,8 @@ class BootstrapResult(_Result):
     bootstrap_distribution
         The statistic on each resample, with resamples on the last axis.
     method, confidence_level
-        How the interval was made.
+        How the interval was made. If "auto" chose differently for some features, `method` names
+        each choice, as in "Wilson or studentized".
     block_length
         The length, or mean length, of the blocks. None without `blocks`.
     n_resamples

@@ -142,7 +142,7 @@ class Auc(Formula):
     label, same_rows = "AUC", True
 
     def __init__(self, columns: int = 2) -> None:
-        self.columns = columns
+        self.columns, self.range = columns, (0.0 if columns == 2 else -1.0, 1.0)
 
     def formula(self, *columns: Array) -> Array:
         labels, *models = columns

@@ -1,14 +1,16 @@
 """A difference between two sides, each a weighted mean of some cells."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from reshuffle._arrays import Array, namespace
+from reshuffle._arrays import Array, fused, namespace, nonzero_or_one
 from reshuffle._engine.loop import in_turn
-from reshuffle._statistics.estimators.jackknife import JackknifeValues
+from reshuffle._statistics.estimators.advice import Advice, Rates
+from reshuffle._statistics.estimators.jackknife import JackknifeValues, influence_correlation
 from reshuffle._statistics.estimators.protocol import (
     BoundEstimator,
     Studentized,
@@ -25,6 +27,40 @@ class Cell(NamedTuple):
     side: int
     stream: int
     weight: float = 1.0
+
+
+@fused
+def _length(parts: Sequence[Array], unit: Array) -> Array:
+    """Many times quicker than `hypot`. The unit keeps the squares in range."""
+    first, second = parts[0] / unit, parts[1] / unit
+    return namespace(unit).sqrt(first * first + second * second) * unit
+
+
+def paired_rates(
+    each: Sequence[Rates | None], sharing: Sequence[BoundEstimator] | None
+) -> Rates | None:
+    """First minus second. `sharing` has their statistics if those are of the same units."""
+    a, b = each
+    if a is None or b is None:
+        return None
+    parts = [x.jackknife(exact=False)[0] for x in sharing or ()]
+    correlation = influence_correlation(*parts) if parts else 0.0
+    return Rates(a.where & b.where, [*a.sides, *b.sides], correlation)
+
+
+def _rare(first: Advice, second: Advice) -> list[Rates | None]:
+    """Both groups' amounts as rates of events of one size, the Σx² / Σx that keeps their variance.
+
+    A group that happened to have no large event, or none at all, can't draw one in a resample.
+    """
+    if not (first.events and second.events and (a := first.events()) and (b := second.events())):
+        return [None, None]
+    xp, amount = namespace(a.total), a.total + b.total
+    where, length = a.where & b.where & (a.few | b.few) & (amount > 0), xp.hypot(a.length, b.length)
+    if not xp.any(where):
+        return [None, None]
+    size = xp.where(where, length / amount * length, 1.0)
+    return [Rates(where & (x.share < 1), [x]) for x in (a.rate(size), b.rate(size))]
 
 
 class Contrast(BoundEstimator):
@@ -56,14 +92,18 @@ class Contrast(BoundEstimator):
         difference = sides[0] - sides[1]
         return difference / abs(self._base + sides[1]) if self._relative else difference
 
-    def _error(self, sides: Sequence[Array], errors: Sequence[Array]) -> Array:
-        """It ignores any covariance between cells. Resamples and data agree in that."""
+    def _scaled(self, sides: Sequence[Array], errors: Sequence[Array]) -> list[Array]:
+        """Each cell's share of the standard error."""
         scales: list[Array] = [1.0, 1.0]
         if self._relative:
             top, bottom = self._base + sides[0], self._base + sides[1]
             scales = [1 / bottom, top / bottom / bottom]
         each = zip(self._cells, errors, strict=True)
-        return reduce(self._xp.hypot, (x * cell.weight * scales[cell.side] for cell, x in each))
+        return [x * (cell.weight * scales[cell.side]) for cell, x in each]
+
+    def _error(self, sides: Sequence[Array], errors: Sequence[Array]) -> Array:
+        """It ignores any covariance between cells. Resamples and data agree in that."""
+        return reduce(self._xp.hypot, self._scaled(sides, errors))
 
     def noise(self) -> Array:
         return reduce(self._xp.maximum, (cell.bound.noise() for cell in self._cells))
@@ -82,6 +122,39 @@ class Contrast(BoundEstimator):
         each = [cell.bound.studentized() for cell in self._cells]
         error = self._error(self._observed, [x.error for x in each])
         return Studentized(**vars(in_turn(each, self._with_error, self._kept_bytes)), error=error)
+
+    def pivot(self) -> Studentized:
+        each = [cell.bound.pivot() for cell in self._cells]
+        error = self._error(self._observed, [x.error for x in each])
+        unit = nonzero_or_one(error)
+
+        def with_error(drawn: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
+            values, errors = zip(*drawn, strict=True)
+            sides = self._sides(values, self._offsets)
+            return self._contrast(sides), _length(self._scaled(sides, errors), unit)
+
+        return Studentized(**vars(in_turn(each, with_error, self._kept_bytes)), error=error)
+
+    def advice(self) -> Advice:
+        if len(self._cells) > 2:
+            return Advice()
+        bounds, apart = [x.bound for x in self._cells], len({x.stream for x in self._cells}) > 1
+        a, b = (x.advice() for x in bounds)
+        each = [a.rates, b.rates], _rare(a, b)
+        rates, rare = (paired_rates(x, None if apart else bounds) for x in each)
+        # Where the cells share their units, `_error` lacks their covariance.
+        studentize = apart and a.studentize and b.studentize
+        if not self._relative:
+            return Advice(studentize, a.least - b.most, a.most - b.least, rates=rates, rare=rare)
+        top, bottom = a.positive, b.positive
+        return Advice(
+            studentize,
+            least=-1.0 if a.least >= 0 else -math.inf,
+            positive=(lambda: top() & bottom()) if top and bottom else None,
+            floor=-1.0,
+            rates=rates and rates._replace(relative=True),
+            rare=rare and rare._replace(relative=True),
+        )
 
     def jackknife(self, *, exact: bool) -> list[JackknifeValues]:
         streams: dict[int, tuple[JackknifeValues, list[Array]]] = {}

@@ -1,8 +1,9 @@
 """Estimators with a fast path."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,7 @@ from reshuffle._plans import Resampler, Units
 from reshuffle._plans.deletion import LeaveOut
 from reshuffle._statistics.callables.estimator import BoundCallable
 from reshuffle._statistics.callables.function import UserFunction
+from reshuffle._statistics.estimators.advice import Advice
 from reshuffle._statistics.estimators.contrast import Cell, Contrast
 from reshuffle._statistics.estimators.deletions import deletions, of_single_deletions
 from reshuffle._statistics.estimators.jackknife import JackknifeValues
@@ -40,6 +42,17 @@ class BoundFormula(BoundEstimator):
     # The same for each cluster or block, with the rest of its stratum weighted up to replace it.
     leave_unit_out: Callable[[], Array] | None = None
     studentize: Callable[[], Studentized] | None = None
+    # For a total: the same with the other units weighted up, so that it is still of as many.
+    replace_unit: Callable[[], Array] | None = None
+    advise: Callable[["BoundFormula"], Advice] | None = None
+    quickly_studentize: Callable[[], Studentized] | None = None
+
+    def advice(self) -> Advice:
+        least, most = self.formula.range
+        return replace(self.advise(self) if self.advise else Advice(), least=least, most=most)
+
+    def pivot(self) -> Studentized:
+        return (self.quickly_studentize or self.studentized)()
 
     def noise(self) -> Array:
         epsilon = self.part.resampler.epsilon(self.estimate)
@@ -64,6 +77,8 @@ class BoundFormula(BoundEstimator):
 
     def jackknife(self, *, exact: bool) -> list[JackknifeValues]:
         units = self.part.resampler.units
+        if exact and self.replace_unit:
+            return [JackknifeValues(self.replace_unit(), units.strata)]
         if self.leave_unit_out:
             return [JackknifeValues(self.leave_unit_out(), units.strata)]
         if whole := units.clusters or units.blocks:
@@ -83,6 +98,7 @@ class Formula(Estimator):
     """Called, it is its plain formula. Of two samples of one column, it is first minus second."""
 
     columns: int = 1
+    range: tuple[float, float] = (-math.inf, math.inf)
 
     @abstractmethod
     def formula(self, *columns: Array) -> Array:

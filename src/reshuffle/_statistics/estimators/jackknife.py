@@ -89,7 +89,7 @@ def standard_error(parts: Sequence[JackknifeValues]) -> Array:
 
 
 @fused
-def _acceleration(each: Sequence[Array], noise: Array) -> Array:
+def acceleration_of(each: Sequence[Array], noise: Array) -> Array:
     xp = namespace(noise)
     influence = xp.concat(list(each), axis=-1)
     reach = largest(xp.abs(influence))
@@ -100,4 +100,68 @@ def _acceleration(each: Sequence[Array], noise: Array) -> Array:
 
 def acceleration(parts: Sequence[JackknifeValues], noise: Array) -> Array:
     """BCa's a = ΣU³ / 6(ΣU²)^1.5 of the influence values (Efron 1987). It is 0 within `noise`."""
-    return _acceleration([part.influence() for part in parts], noise)
+    return acceleration_of([part.influence() for part in parts], noise)
+
+
+def influence_correlation(first: JackknifeValues, second: JackknifeValues) -> Array:
+    """Of two statistics of the same units. It is 0 if either is constant."""
+    a, b = first.influence(), second.influence()
+    return total(a * b) / nonzero_or_one(norm(a) * norm(b))
+
+
+class Spread(NamedTuple):
+    """How well the jackknife knows the variance. Each array is (features, 1)."""
+
+    # The standard error, and its ratio to the bootstrap's, which is too small.
+    error: Array
+    stretch: Array
+    # Welch and Satterthwaite's degrees of freedom, over the samples and strata...
+    of_units: Array
+    # ...and the same, or fewer if a few units carry the variance.
+    freedom: Array
+
+
+@fused
+def _serial_factor(u: Array) -> Array:
+    """1 + 2ρ of neighbouring blocks, from 1 to 2: the covariance that their joins lose."""
+    xp = namespace(u)
+    factor = 1 + 2 * total(u[:, 1:] * u[:, :-1]) / nonzero_or_one(total(u * u))
+    return xp.where(factor < 1, 1.0, xp.where(factor > 2, 2.0, factor))
+
+
+@fused
+def _part_sums(u: Array, unit: Array, kept: Array) -> tuple[Array, Array, Array]:
+    """The variances, their sum, and the variance of that sum, Σv² − (Σv)² / n."""
+    scaled = u / unit
+    v = scaled * scaled / kept
+    whole = total(v)
+    return v, whole, total(v * v) - whole * whole / u.shape[-1]
+
+
+@fused
+def _spread(unit: Array, sums: Sequence[Array], units: float) -> Spread:
+    xp, (variance, drawn, normal, observed) = namespace(unit), sums
+    varies, square = variance > 0, variance * variance
+    of_units = xp.where(varies, square / normal, units)
+    stretch = xp.sqrt(xp.where(varies, variance / drawn, 1 + 1 / units))
+    freedom = xp.where(varies, square / xp.maximum(normal, observed / 2), units)
+    return Spread(unit * xp.sqrt(variance), stretch, of_units, freedom)
+
+
+def spread(parts: Sequence[JackknifeValues], influence: Sequence[Array], *, serial: bool) -> Spread:
+    """From each part's influence values. If `serial`, the units are blocks in time order."""
+    unit = nonzero_or_one(reduce(namespace(influence[0]).maximum, map(norm, influence)))
+    sums, units = [0.0] * 4, 0.0
+    for part, u in zip(parts, influence, strict=True):
+        (each, variance, observed), n = _part_sums(u, unit, part.kept), u.shape[-1]
+        if part.strata:  # Its resamples omit a unit, and so have the whole variance.
+            drawn, degrees = variance, float(n - part.strata.count)
+            normal = total(part.strata.sums(each) ** 2 / nonzero_or_one(part.strata.lengths - 1))
+        else:
+            # The covariance of neighbouring blocks is estimated too, which costs half of them.
+            drawn, degrees = variance * part.kept, max((n - 1) / (2 if serial else 1), 1.0)
+            variance = variance * _serial_factor(u / unit) if serial else variance
+            normal = variance * variance / degrees
+        sums = [x + y for x, y in zip(sums, (variance, drawn, normal, observed), strict=True)]
+        units += degrees
+    return _spread(unit, sums, max(units, 1.0))

@@ -1,8 +1,9 @@
 """Functions of means. One set of sums gives their resamples, jackknife and standard errors."""
 
+import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from reshuffle._arrays import (
     Array,
@@ -10,6 +11,7 @@ from reshuffle._arrays import (
     average,
     cut,
     fused,
+    largest,
     namespace,
     row_major,
     running_total,
@@ -20,8 +22,11 @@ from reshuffle._arrays import (
 from reshuffle._backends import Cost, Segments
 from reshuffle._plans import Resampler
 from reshuffle._statistics.callables.signatures import positional_count
+from reshuffle._statistics.estimators.advice import Advice, Events, Rates
+from reshuffle._statistics.estimators.contrast import paired_rates
 from reshuffle._statistics.estimators.delta import Delta, SmoothFunction
 from reshuffle._statistics.estimators.formula import BoundFormula, Formula
+from reshuffle._statistics.estimators.pivots import quickly_studentized, studentized_spread
 from reshuffle._statistics.estimators.protocol import (
     Estimator,
     Given,
@@ -30,10 +35,14 @@ from reshuffle._statistics.estimators.protocol import (
     from_zero,
     origin_gap,
 )
+from reshuffle._statistics.estimators.rates import binary, events_of, rates_of
 from reshuffle._statistics.rounding import EPSILON, about_pivot, scaled_about_pivot
 
 # Past this many values, the terms for standard errors are made a stretch at a time.
 MOST_HELD_TERMS = 2**23
+# Past this many units, for a mean and for a ratio, studentizing would take over twice BCa's time,
+# and cover little better than BCa at t's levels.
+MOST_STUDENTIZED_UNITS = 2000, 200
 
 
 @fused
@@ -52,6 +61,17 @@ def _jackknife(form: SmoothFunction, strata: Segments | None = None) -> Array:
     sizes = strata.spread(strata.lengths)
     moves = ((strata.means(term) - term) * (sizes / (sizes - 1) / n) for term in form.terms)
     return form.combine(n, *(average(term) + x for term, x in zip(form.terms, moves, strict=True)))
+
+
+def _jackknife_of_total(
+    form: SmoothFunction, rows: SmoothFunction, blocks: Segments | None
+) -> Array:
+    """Its size stays fixed, as in a resample. A sum of one unit fewer would look biased."""
+    n = form.terms[0].shape[-1]
+    if blocks is None:
+        return form.combine(n, *map(_mean_without_each, form.terms))
+    *means, size = map(_mean_without_each, rows.over(blocks).terms)
+    return rows.combine(n, *(mean / size for mean in means))
 
 
 def _studentize(form: SmoothFunction, resampler: Resampler) -> Studentized:
@@ -107,14 +127,72 @@ def _studentize_blocks(form: SmoothFunction, resampler: Resampler) -> Studentize
     )
 
 
+class Kind(NamedTuple):
+    """What is known of a function of means, for its default interval."""
+
+    # Whether it is a mean or a total, which of zeros and ones is a rate.
+    linear: bool = False
+    # Whether it is quick to studentize; the term that it divides by; and whether it is a variance,
+    # or the root of one.
+    pivots: bool = False
+    divisor: int | None = None
+    is_spread: bool = False
+    is_root: bool = False
+    # From the columns, the features on which it can't be negative; and whether to take their logs.
+    positive: Callable[..., Array] | None = None
+    logged: bool = False
+    range: tuple[float, float] = Formula.range
+
+
+UNKNOWN = Kind()
+
+
 class Means(Formula):
     """A function of means. `from_means` makes one."""
 
     def __init__(
         self, label: str, form: Callable[..., SmoothFunction], columns: int = 1,
-        *, is_total: bool = False,
+        *, is_total: bool = False, kind: Kind = UNKNOWN,
     ) -> None:  # fmt: skip
         self.label, self._form, self.columns, self.is_total = label, form, columns, is_total
+        self.kind, self.range = kind, kind.range
+
+    def rates(self, bound: BoundFormula) -> Rates | None:
+        return rates_of(bound, self._weights(bound), is_total=self.is_total)
+
+    def _weights(self, bound: BoundFormula) -> Array | None:
+        return None
+
+    def _events(self, bound: BoundFormula) -> Events | None:
+        return events_of(bound, self._weights(bound), is_total=self.is_total)
+
+    def _divisor(self, clusters: Segments | None) -> int | None:
+        """Unequal clusters make a mean a ratio, of their totals to their sizes."""
+        uneven = clusters is not None and clusters.sizes.min() < clusters.sizes.max()
+        return (
+            -1 if uneven and self.kind.divisor is None and not self.is_total else self.kind.divisor
+        )
+
+    def _pivot(self, form: SmoothFunction, resampler: Resampler) -> Studentized:
+        kind, units = self.kind, resampler.units
+        if kind.is_spread and not (units.strata or units.clusters):
+            return studentized_spread(form, resampler, is_root=kind.is_root)
+        divisor = self._divisor(units.clusters)
+        return quickly_studentized(form, resampler, divisor, is_root=kind.is_root)
+
+    def _advice(self, bound: BoundFormula) -> Advice:
+        (columns, resampler), kind = bound.part, self.kind
+        units, features = resampler.units, bound.estimate.shape[0]
+        most = MOST_STUDENTIZED_UNITS[self._divisor(units.clusters) is not None]
+        positive = kind.positive
+        return Advice(
+            # A resample of blocks needs its rows for an error, at many times the cost of its sums.
+            studentize=kind.pivots and not units.blocks and resampler.plan.n <= most,
+            positive=(lambda: widened(positive(*columns), features)) if positive else None,
+            floor=0.0 if kind.logged else None,
+            rates=self.rates(bound) if kind.linear else None,
+            events=partial(self._events, bound) if kind.linear else None,
+        )
 
     def form(self, *columns: Array) -> SmoothFunction:
         form = self._form(*columns)
@@ -129,7 +207,11 @@ class Means(Formula):
         of_rows, resampler, units = self.form(*part.columns), part.resampler, part.resampler.units
         form, n = of_rows.over(units.clusters), resampler.plan.n
         sums = resampler.sums(form.terms)
+        replaced = partial(_jackknife_of_total, form, of_rows, units.blocks)
         return BoundFormula(
+            advise=self._advice,
+            quickly_studentize=partial(self._pivot, form, resampler),
+            replace_unit=replaced if self.is_total and not units.strata else None,
             formula=self,
             part=part,
             origin=form.origin,
@@ -146,15 +228,50 @@ class Means(Formula):
     def accept(self, given: Given, axis: int, *, paired: bool) -> tuple[Estimator, Given]:
         """Paired samples' difference is one statistic, so that its error has their covariance."""
         super().accept(given, axis, paired=paired)
-        difference = Means(self.label, partial(_difference, self), columns=2)
-        return difference if paired and len(given) > self.columns else self, given
+        return _Difference(self) if paired and len(given) > self.columns else self, given
 
     def weighted(self, strata: Segments | None = None) -> "Means":
         """The same of weighted means, with the weights as a last column.
 
         With `strata`, a resample that holds more rows of one is not pulled toward its mean.
         """
-        return Means(self.label, partial(_weighted, self, strata), self.columns + 1)
+        return _Weighted(self, strata)
+
+
+class _Difference(Means):
+    """First minus second, of paired columns."""
+
+    def __init__(self, each: Means) -> None:
+        self._each, (least, most) = each, each.range
+        kind = Kind(each.kind.linear, each.kind.linear, range=(least - most, most - least))
+        form = partial(_difference, each)
+        super().__init__(each.label, form, 2, is_total=each.is_total, kind=kind)
+
+    def rates(self, bound: BoundFormula) -> Rates | None:
+        columns, resampler = bound.part
+        if any(binary(x) is None for x in columns):
+            return None
+        each = [self._each.prepare(Part([x], resampler)) for x in columns]
+        return paired_rates([*map(self._each.rates, each)], each)
+
+    def _events(self, bound: BoundFormula) -> Events | None:
+        return None
+
+
+class _Weighted(Means):
+    def __init__(self, plain: Means, strata: Segments | None) -> None:
+        kind, positive = plain.kind, plain.kind.positive
+        unweighted = (lambda *columns: positive(*columns[:-1])) if positive else None
+        kind = kind._replace(positive=unweighted, is_spread=False)
+        form = partial(_weighted, plain, strata)
+        super().__init__(plain.label, form, plain.columns + 1, kind=kind)
+
+    def _weights(self, bound: BoundFormula) -> Array | None:
+        return bound.part.columns[-1]
+
+    def _divisor(self, clusters: Segments | None) -> int | None:
+        """The weights come last, before any clusters' sizes."""
+        return (-2 if clusters else -1) if self.kind.divisor is None else self.kind.divisor
 
 
 def _weighted(statistic: Means, strata: Segments | None, *columns: Array) -> SmoothFunction:
@@ -294,22 +411,38 @@ def _slope(x: Array, y: Array) -> SmoothFunction:
     return SmoothFunction([a, b, a * a, a * b], combine)
 
 
+@fused
+def _none_negative(*columns: Array) -> Array:
+    flags = [largest(-as_float(x)) <= 0 for x in columns]
+    return flags[0] & flags[-1]
+
+
+def _always(x: Array) -> Array:
+    return x[:, :1] == x[:, :1]
+
+
+LINEAR = Kind(linear=True, pivots=True, positive=_none_negative)
+SPREAD = Kind(pivots=True, is_spread=True, positive=_always, logged=True, range=(0.0, math.inf))
+RATIO = Kind(pivots=True, divisor=1, positive=_none_negative, logged=True)
+
+
 def variance(ddof: float) -> Means:
-    return Means("variance", partial(_spread, ddof=ddof, power=2))
+    return Means("variance", partial(_spread, ddof=ddof, power=2), kind=SPREAD)
 
 
 def deviation(ddof: float) -> Means:
-    return Means("standard deviation", partial(_spread, ddof=ddof, power=1))
+    form = partial(_spread, ddof=ddof, power=1)
+    return Means("standard deviation", form, kind=SPREAD._replace(is_root=True))
 
 
-MEAN = Means("mean", _mean)
+MEAN = Means("mean", _mean, kind=LINEAR)
 STATISTICS: dict[str, Formula] = {
     "mean": MEAN,
-    "sum": Means("sum", _sum, is_total=True),
+    "sum": Means("sum", _sum, is_total=True, kind=LINEAR),
     "var": variance(1),
     "std": deviation(1),
     "sharpe": Means("Sharpe ratio", _sharpe),
-    "ratio": Means("ratio of means", _ratio, columns=2),
-    "pearson": Means("Pearson's r", _pearson, columns=2),
+    "ratio": Means("ratio of means", _ratio, columns=2, kind=RATIO),
+    "pearson": Means("Pearson's r", _pearson, columns=2, kind=Kind(range=(-1.0, 1.0))),
     "slope": Means("slope", _slope, columns=2),
 }

@@ -10,6 +10,7 @@ from reshuffle._engine import Engine
 from reshuffle._engine.loop import BoundStatistic
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler, Units
+from reshuffle._statistics.estimators.advice import Advice
 from reshuffle._statistics.estimators.jackknife import JackknifeValues
 from reshuffle._statistics.protocol import Statistic
 from reshuffle._statistics.rounding import EPSILON, standardise, subtract
@@ -52,6 +53,14 @@ class BoundEstimator(BoundStatistic, ABC):
     @abstractmethod
     def jackknife(self, *, exact: bool) -> list[JackknifeValues]:
         """For each part, the statistic without each unit or, unless `exact`, group of units."""
+
+    def advice(self) -> Advice:
+        """What decides its default interval."""
+        return Advice()
+
+    def pivot(self) -> Studentized:
+        """As `studentized`, by the quickest way, for the default interval."""
+        return self.studentized()
 
 
 def origin_gap(first: Array | None, second: Array | None) -> Array | None:

@@ -92,6 +92,7 @@ def _of_midranks(x: Array, y: Array) -> Array:
 
 class Spearman(Formula):
     label, columns = "Spearman's rho", 2
+    range = (-1.0, 1.0)
 
     def formula(self, *columns: Array) -> Array:
         return _of_midranks(*map(midranks, columns))

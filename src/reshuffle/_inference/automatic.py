@@ -1,0 +1,189 @@
+"""The intervals that method="auto" chooses among."""
+
+import math
+from bisect import bisect_right
+
+import numpy as np
+
+from reshuffle._arrays import Array, as_float, average, fused, maybe_any, namespace, sign, stretches
+from reshuffle._design import Design
+from reshuffle._inference.intervals import BootstrapSample, Limits, bca_levels, median_bias
+from reshuffle._statistics.estimators.advice import Order, Rate, Rates
+from reshuffle._statistics.estimators.jackknife import Spread
+
+# A resample's standard error counts as at least the data's over this. Without a floor, those of
+# tied or tiny samples that have no spread would make the limits infinite.
+MOST_SHRINKAGE = 5.0
+# With fewer degrees of freedom, t's levels lie past the last resample.
+FEW_DEGREES = 6.0
+
+
+def student(z: Array, freedom: Array) -> Array:
+    """Student's t at the level Φ(z), by inverting Wallace's (1959) approximation.
+
+    At 95% it is too large by 4% for 2 degrees of freedom, and by under 1% from 4.
+    """
+    xp, scaled = namespace(z), z * (8 * freedom + 3) / (8 * freedom + 1)
+    return sign(z) * xp.sqrt(freedom * xp.expm1(scaled * scaled / freedom))
+
+
+@fused
+def outer(z: Array, limit: Array, other: Array, applies: Array) -> Array:
+    """The limit, or where it `applies` the other one, if that is further out."""
+    return namespace(z).where(applies & ((other - limit) * z > 0), other, limit)
+
+
+def expanded(
+    sample: BootstrapSample, tolerance: Array, acceleration: Array,
+    spread: Spread, *, uneven: bool,
+) -> Limits:  # fmt: skip
+    """BCa, with z replaced by √(n / (n − 1)) · t (Hesterberg 2015, arXiv:1411.5279).
+
+    With few or `uneven` units, it also holds the estimate ± t standard errors.
+    """
+    error, stretch, of_units, freedom = spread
+    observed = sample.values, sample.estimate, tolerance, sample.moments.defined
+    bias, percentile = median_bias(*observed, sample.backend), sample.percentile()
+    # On a few tied values, the bias and the acceleration mean little.
+    lumpy, few = average(as_float(sample.values == sample.estimate)) > 0.25, of_units < FEW_DEGREES
+    xp = sample.backend.xp
+    # The jackknife sees how much rests on a large cluster (CR3), which resamples understate.
+    error = xp.maximum(error if uneven else 0 * error, stretch * sample.moments.error)
+    few = few | uneven
+    any_lumpy, any_few = bool(xp.any(lumpy)), bool(xp.any(few))
+
+    def limits(z: Array) -> Array:
+        t = stretch * student(z, freedom)
+        limit = percentile(bca_levels(t, bias, acceleration))
+        if any_lumpy:
+            limit = outer(z, limit, percentile(t), lumpy)
+        if any_few:
+            reach = student(z, of_units) * error
+            limit = outer(z, limit, sample.estimate + reach, few)
+        return limit
+
+    return limits
+
+
+@fused
+def _t_values(values: Array, errors: Array, estimate: Array, least: Array) -> Array:
+    return (values - estimate) / namespace(values).where(errors > least, errors, least)
+
+
+@fused
+def _log_t_values(
+    values: Array, errors: Array, estimate: Array, least: Array, zero: Array
+) -> Array:
+    """A resample at 0 has no logarithm, and gets the t `zero`."""
+    xp = namespace(values)
+    ratio = values / estimate
+    errors = errors / ratio
+    t = xp.log2(ratio) * (math.log(2) * estimate) / xp.where(errors > least, errors, least)
+    return xp.where(values <= 0, zero, t) if maybe_any(values <= 0) else t
+
+
+def studentized(
+    sample: BootstrapSample, error: Array, errors: Array, shrinkage: float,
+    positive: Array | None, floor: float,
+) -> Limits:  # fmt: skip
+    """The bootstrap t, of log(value − floor) where `positive`. `errors` is used up."""
+    xp, estimate, values = sample.backend.xp, sample.estimate, sample.values
+    least, height = xp.where(error > 0, error, 1.0) / shrinkage, estimate - floor
+    logged = None if positive is None else positive & (height > 0)
+    zero = -math.log1p(shrinkage) * height / error  # It gives the limit that its plain t would.
+    every = logged is not None and bool(xp.all(logged))
+    for at in stretches(errors):
+        t = None if every else _t_values(values[:, at], errors[:, at], estimate, least)
+        if logged is not None:
+            of_logs = _log_t_values(values[:, at] - floor, errors[:, at], height, least, zero)
+            t = of_logs if every else xp.where(logged, of_logs, t)
+        errors[:, at] = t
+    percentile = sample.percentile(errors)
+
+    def limits(z: Array) -> Array:
+        step = percentile(-z) * error
+        if logged is None:
+            return estimate - step
+        return xp.where(logged, floor + height * xp.exp(-step / height), estimate - step)
+
+    return limits
+
+
+def has_large_cluster(design: Design) -> bool:
+    """Whether a cluster holds over a twentieth of its group, and is over twice the average."""
+    if design.clusters is None:
+        return False
+    each = (np.bincount(design.clusters[design.groups == at]) for at in range(len(design.sizes)))
+    return any(x.max() * min(np.count_nonzero(x) / 2, 20) > x.sum() for x in each)
+
+
+def _effective_rows(rate: Rate) -> Array:
+    """The independent rows whose share would vary as much (Korn and Graubard 1998)."""
+    if rate.spread is None:
+        return rate.rows
+    xp, rows = namespace(rate.share), rate.rows
+    binomial, observed = rate.share * (1 - rate.share) * rows, rate.spread[0] * rows * rows
+    if not rate.in_units:
+        # Two more events keep strata that happen to be pure from claiming no variance.
+        return rows * (binomial + 2) / (observed + 2)
+    # With no events, nothing shows how alike a cluster's rows are, so it counts as one.
+    return xp.where(binomial > 0, rows * binomial / xp.maximum(observed, binomial), rate.units)
+
+
+def _wilson(rate: Rate) -> Limits:
+    xp, p, n = namespace(rate.share), rate.share, _effective_rows(rate)
+
+    def limits(z: Array) -> Array:
+        z = z if rate.spread is None else student(z, rate.spread[1])
+        return rate.factor * _score_limit(xp.clip(z, -1e6, 1e6), p, n)
+
+    return limits
+
+
+@fused
+def _score_limit(z: Array, p: Array, n: Array) -> Array:
+    """The root of (p − limit)² = z² · limit · (1 − limit) / n on z's side (Wilson 1927)."""
+    xp, k = namespace(z), z * z / n
+    limit = (p + k / 2 + sign(z) * xp.sqrt(k * (p * (1 - p) + k / 4))) / (1 + k)
+    return xp.where(((p == 0) & (z < 0)) | ((p == 1) & (z > 0)), p, limit)
+
+
+def score(rates: Rates) -> Limits:
+    """Wilson's limits, combined for a difference (Newcombe 1998) or ratio (Donner and Zou 2012)."""
+    each = [_wilson(x) for x in rates.sides]
+    if len(each) == 1:
+        return each[0]
+    xp, r = namespace(rates.where), rates.correlation
+    p, q = (x.share * x.factor for x in rates.sides)
+    # Newcombe's continuity correction, without which columns that agree would give a point.
+    one, two = (x.share * (1 - x.share) * _effective_rows(x) for x in rates.sides)
+    slack = 0.5 / xp.sqrt(one * two)
+    r = xp.where(slack < r, r - slack, xp.minimum(r + xp.zeros_like(slack), xp.zeros_like(slack)))
+
+    def limits(z: Array) -> Array:
+        a, b = each[0](z) - p, q - each[1](-z)
+        if not rates.relative:
+            return p - q + sign(z) * xp.sqrt(abs(a * a + b * b - 2 * r * a * b))
+        # The roots R of (p − Rq)² = a² + R²b² − 2Rrab, each in a form that does not cancel.
+        first, middle, last = p * p - a * a, p * q - r * a * b, q * q - b * b
+        far = middle + xp.sqrt(abs(middle * middle - first * last))
+        return xp.where(z > 0, far / last, xp.where(p > 0, first / far, 0.0)) - 1
+
+    return limits
+
+
+def _rank(n: int, q: float, tail: float) -> int:
+    """The largest r for which the r-th smallest value exceeds the quantile with chance ≤ `tail`."""
+    from scipy.special import betaincc
+
+    return bisect_right(range(1, n + 1), tail, key=lambda r: betaincc(r, n - r + 1, q))
+
+
+def order_statistics(order: Order, tail: float) -> Array:
+    """Limits that hold for any distribution. A sample too short for one gives infinity."""
+    ordered, q, _ = order
+    xp, n = namespace(ordered), ordered.shape[-1]
+    below, above = _rank(n, q, tail), _rank(n, 1 - q, tail)
+    none = xp.full_like(ordered[:, :1], math.inf)
+    low = ordered[:, below - 1 : below] if below else -none
+    return xp.concat([low, ordered[:, n - above : n - above + 1] if above else none], axis=-1)
