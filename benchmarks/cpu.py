@@ -73,7 +73,7 @@ def limits():
 
     cells = {
         "max-t, 100 × 20,000": (
-            partial(rs.one_sample_test, wide.T, adjust="max-t", n_resamples=1000),
+            partial(rs.one_sample_test, wide.T, statistic="t", adjust="max-t", n_resamples=1000),
             "the matrix product",
             multiply,
             1,
@@ -116,6 +116,48 @@ def limits():
         yield f"| {title} | {shown(ours)} | {step} | {shown(floor)} | {floor / ours:.0%} |"
 
 
+def defaults():
+    """Each default beside the textbook form."""
+
+    def calls(n, *features):
+        y, x, covariates, rows = normal(n, *features), normal(n, seed=1), normal(n, 3), np.arange(n)
+        wide = {"adjust": "max-t", "n_resamples": 1000} if features else {}
+        pair, sites = np.split(y, [n // 3]), np.split(rows % 3, [n // 3])
+        regression = partial(rs.regression_test, x=x, covariates=covariates, **wide)
+        tests = {
+            "`one_sample_test`": (partial(rs.one_sample_test, y, **wide), "t"),
+            "`two_sample_test`, 1:2": (partial(rs.two_sample_test, *pair, **wide), "welch"),
+            "the same, in 3 strata": (
+                partial(rs.two_sample_test, *pair, strata=sites, **wide), "welch"
+            ),
+            "`k_sample_test`, 2:3:5": (
+                partial(rs.k_sample_test, *np.split(y, [n // 5, n // 2]), **wide), "welch"
+            ),
+            "`regression_test`": (partial(regression, y), "robust"),
+            "the same, in clusters of 4": (partial(regression, y, clusters=rows // 4), "robust"),
+            "the same, lognormal, 1:9": (
+                partial(regression, np.exp(y), x=rows % 10 == 0, clusters=rows // 4), "robust"
+            ),
+        }  # fmt: skip
+        intervals = {
+            f"`bootstrap`, {name}": partial(
+                rs.bootstrap, (y,), name, n_resamples=wide.get("n_resamples", 9999)
+            )
+            for name in ("mean", "median", "std")
+        }
+        return {title: (call, {"statistic": name}) for title, (call, name) in tests.items()} | {
+            title: (call, {"method": "BCa"}) for title, call in intervals.items()
+        }
+
+    sizes = calls(100), calls(3000), calls(100, 1000)
+    yield "| Call | Beside | n = 100 | n = 3,000 | 100 × 1,000, with 1,000 resamples |"
+    yield "|---|---|--:|--:|--:|"
+    for title, (_, old) in sizes[0].items():
+        ratios = (seconds(x[title][0])[0] / seconds(partial(x[title][0], **old))[0] for x in sizes)
+        cells = (f"{x:.1f}×" + " (missed)" * (round(x, 1) > 2) for x in ratios)
+        yield f'| {title} | `"{next(iter(old.values()))}"` | {" | ".join(cells)} |'
+
+
 def hardware(peers):
     names = (
         re.findall(r"model name\s*: (.*)", info.read_text())
@@ -147,13 +189,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the jobs whose titles match this pattern")
     parser.add_argument("--scales", type=float, nargs="*", default=[0.1, 10], help="other sizes")
-    parser.add_argument("--tables", nargs="+", choices=["table", "variations", "limits"])
+    parser.add_argument(
+        "--tables", nargs="+", choices=["table", "defaults", "variations", "limits"]
+    )
     parser.add_argument("--write", action="store_true", help="put the tables in docs/speed.md")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     jobs = [job for job in CPU_JOBS if re.search(args.only, job.title)]
     tables = {
         "table": report(jobs, args),
+        "defaults": defaults(),
         "variations": variations.rows(seconds, shown),
         "limits": limits(),
     }

@@ -115,7 +115,11 @@ def extremes():
                 76,
                 lambda: rs.bootstrap(long, "std", method="studentized", n_resamples=99),
             ),
-            ("`bootstrap`, median, BCa, 10⁷ rows", 76, lambda: rs.bootstrap(long, "median")),
+            (
+                "`bootstrap`, median, BCa, 10⁷ rows",
+                76,
+                lambda: rs.bootstrap(long, "median", method="BCa"),
+            ),
             (
                 "`bootstrap`, mean, 10⁷ rows in 10⁴ clusters",
                 153,

@@ -96,10 +96,12 @@ def halves(n):
     return normal(n // 2), normal(n // 2, seed=1)
 
 
-@job("`one_sample_test`, n = 1,000", "SciPy", 200, 1000)
+@job("`one_sample_test`, t, n = 1,000", "SciPy", 200, 1000)
 def one_sample(n):
     x = normal(n)  # The mean orders sign flips as t does, and is SciPy's quickest way there.
-    return scipy_test(partial(rs.one_sample_test, x), (x,), np.mean, permutation_type="samples")
+    return scipy_test(
+        partial(rs.one_sample_test, x, statistic="t"), (x,), np.mean, permutation_type="samples"
+    )
 
 
 @job("`paired_test`, rank, n = 777", "SciPy", 2, 777, "rank")
@@ -259,7 +261,7 @@ def against_foostrap(name, peers_name, n):
 
     x = normal(n)
     peer = partial(foostrap, x, statistic=peers_name, boot_samples=RESAMPLES)
-    return Match(partial(rs.bootstrap, x, name), [peer], same_draws)
+    return Match(partial(rs.bootstrap, x, name, method="BCa"), [peer], same_draws)
 
 
 @job("`bootstrap`, ratio, BCa, n = 7,777", "foostrap", 2, 7777, "ratio")
@@ -269,7 +271,7 @@ def paired_against_foostrap(name, n):
 
     xy = normal(n, 2) + 3
     peer = partial(foostrap, xy, statistic=name, boot_samples=RESAMPLES)
-    return Match(partial(rs.bootstrap, tuple(xy.T), name), [peer], same_draws)
+    return Match(partial(rs.bootstrap, tuple(xy.T), name, method="BCa"), [peer], same_draws)
 
 
 def slope(x, y, axis):
@@ -437,13 +439,13 @@ def one_effect(features):
     return x
 
 
-@job("`one_sample_test`, max-t, 100 × 20,000, 1,000 resamples", "MNE", 3, 20_000)
+@job("`one_sample_test`, t, max-t, 100 × 20,000, 1,000 resamples", "MNE", 3, 20_000)
 def max_t(features):
     from mne.stats import permutation_t_test
 
     x = one_effect(features)
     return Match(
-        partial(rs.one_sample_test, x, adjust="max-t", n_resamples=1000),
+        partial(rs.one_sample_test, x, statistic="t", adjust="max-t", n_resamples=1000),
         [partial(permutation_t_test, x, 1000, n_jobs=jobs, verbose=False) for jobs in (1, -1)],
         lambda ours, peer: same_statistics(ours, *peer[:2]),
     )

@@ -50,7 +50,7 @@ def scipy_test(data, statistic, kind, n_resamples, rng):
 def one_sample(rng, population, n):
     x, labels = draw(population, rng, n), clusters(population, n)
     # A skewed population's median and signed ranks are not centred where its mean is.
-    names = ["t", "mean"] + ["median", "rank"] * (population != "skewed")
+    names = ["auto", "t", "mean"] + ["median", "rank"] * (population != "skewed")
     calls = {
         f'`"{name}"`': partial(rs.one_sample_test, x, statistic=name, clusters=labels)
         for name in names
@@ -71,7 +71,7 @@ def two_samples(rng, population, n, unequal=False):
     each = None if labels is None else (labels[first], labels[~first])
     same_medians = not (unequal and population == "skewed")
     names = (
-        ["welch", "t", "mean"]
+        ["auto", "welch", "t", "mean"]
         + ["median", "rank"] * same_medians
         + ["ks"] * (not unequal and labels is None)
     )
@@ -97,10 +97,11 @@ def models(rng, population, n, unequal=False):
     regression = partial(rs.regression_test, values + age[:, None], first, age, clusters=labels)
     calls = {
         f'k samples, `"{name}"`': partial(k_sample, statistic=name)
-        for name in ["welch", "f"] + ["rank"] * (not (unequal and population == "skewed"))
+        for name in ["auto", "welch", "f"] + ["rank"] * (not (unequal and population == "skewed"))
     }
     return calls | {
-        'regression, `"robust"`': regression,
+        'regression, `"auto"`': regression,
+        'regression, `"robust"`': partial(regression, statistic="robust"),
         'regression, `"t"`': partial(regression, statistic="t"),
         "regression, symmetric": partial(regression, errors="symmetric"),
     }
@@ -174,12 +175,13 @@ def percent(rate):
 def family_wise(simulations):
     first = np.arange(120) < 24
     choices = {
+        '`"auto"`': {},
+        '`"robust"`': {"statistic": "robust"},
         '`"t"`': {"statistic": "t"},
-        '`"robust"`': {},
-        '`"robust"`, symmetric': {"errors": "symmetric"},
+        "symmetric": {"errors": "symmetric"},
     }
     yield "| Errors | " + " | ".join(choices) + " |"
-    yield "|---|--:|--:|--:|"
+    yield "|---|--:|--:|--:|--:|"
     for population, spread in (("normal", 1), ("normal", 2), ("skewed", 1), ("skewed", 2)):
         hits = []
         for seed in range(simulations // 4):

@@ -198,3 +198,29 @@ REFUSALS = {
 def test_bad_input(message, call):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("level", [0.8, 0.95])
+@pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
+@pytest.mark.parametrize("name", ["mean", "std", "median"])
+@pytest.mark.parametrize("clusters", [None, np.arange(60) // 6, np.arange(60) % 15])
+def test_the_default_interval_excludes_zero_when_the_test_rejects(
+    clusters, name, alternative, level
+):
+    groups, rng = np.arange(60) < 24, np.random.default_rng(0)
+    y = rng.lognormal(size=(60, 80)) * np.exp(groups[:, None] * np.linspace(-1.5, 1.5, 80))
+    y[:, ::4] = y[:, ::4] > 1.5 if name == "mean" else y[:, ::4]
+    result = rs.compare(
+        (y,), name, groups=groups, clusters=clusters, confidence_level=level,
+        alternative=alternative, n_resamples=399, rng=1,
+    )  # fmt: skip
+    (low, high), rejects = result.confidence_interval, result.pvalue <= 1 - level + 1e-12
+    assert 0 < rejects.sum() < 80
+    assert ((low > 0) | (high < 0)).tolist() == rejects.tolist()
+    assert (low <= high).all()
+
+
+def test_too_few_arrangements_give_an_interval_that_holds_zero(place):
+    result = rs.compare(place.put([1, 2, 3, 101, 102, 103]), groups=list("aaabbb"), rng=1)
+    assert place.get(result.pvalue) == pytest.approx(0.1)
+    assert place.get(result.confidence_interval)[0] == pytest.approx(100 * (1 - 1.96 / 1.645), 1e-3)

@@ -137,3 +137,9 @@ def test_shuffles_leave_all_the_shared_memory_to_their_rows():
     body = ptx.split(".entry shuffles(")[1].split(".entry")[0]
     assert fixed
     assert not [name for name in fixed if name in body]
+
+
+def test_auto_takes_any_number_of_samples():
+    samples = np.random.default_rng(0).normal(size=(9, 5))
+    results = [rs.k_sample_test(*samples, backend=x, rng=1).pvalue for x in ("auto", "numpy")]
+    assert results[0] == results[1]

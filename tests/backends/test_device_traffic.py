@@ -30,7 +30,7 @@ CALLS = {
     "joint": (lambda put, **o: rs.autocorrelation_test(put(X), 20, joint=True, **o), 12, 50, 0),
     "max-t": (lambda put, **o: rs.one_sample_test(put(WIDE), adjust="max-t", **o), 10, 40, 0),
     "regression": (
-        lambda put, **o: rs.regression_test(put(WIDE), X, Y, adjust="max-t", **o), 15, 70, 0
+        lambda put, **o: rs.regression_test(put(WIDE), X, Y, adjust="max-t", **o), 18, 80, 0
     ),
     "autocorrelation": (lambda put, **o: rs.autocorrelation_test(put(X), 20, **o), 7, 30, 0),
     "bootstrap": (lambda put, **o: rs.bootstrap(put(X), **o), 3, 50, 0),

@@ -44,7 +44,9 @@ def assert_enumerates(result, null, place):
 def elteren(y, group, strata):
     scores = pd.Series(y).groupby(strata).rank() / (np.bincount(strata)[strata] + 1)
     a, b = (null_residuals(np.array(x, float), indicators(strata)) for x in (scores, group == 0))
-    return formulas.pearson(a, b) * np.sqrt(len(y) - strata.max() - 2)
+    each = (strata == at for at in range(strata.max() + 1))
+    variance = sum(a[s] @ a[s] * (b[s] @ b[s]) / max(s.sum() - 1, 1) for s in each)
+    return a @ b / np.sqrt(variance)
 
 
 STRATIFIED = {
@@ -156,13 +158,13 @@ def test_whole_clusters_change_groups(name, place):
     assert_enumerates(result, null, place)
 
 
-@pytest.mark.parametrize("k", [2, 3])
-@pytest.mark.parametrize("stratified", [False, True])
+@pytest.mark.parametrize(("stratified", "k"), [(False, 2), (False, 3), (True, 2)])
 def test_equal_clusters_are_their_means(stratified, k, place):
     group, site = np.arange(N) % k, np.arange(N) // 15
     rows = [np.repeat(x, 8) for x in (group, site, np.arange(N))]
     call = rs.two_sample_test if k == 2 else rs.k_sample_test
-    for name in ("welch", "mean")[: 4 - k]:
+    # With strata, "welch" divides by the variance between clusters, and of rows by HC2.
+    for name in ("welch", "mean")[stratified : 4 - k]:
         options = {"statistic": name, "rng": 1, "n_resamples": 300}
         ours = call(
             *map(place.put, apart(Y.ravel(), rows[0])),
@@ -195,7 +197,7 @@ def test_clusters_that_hold_both_groups_flip_their_residuals(stratified, place):
 
 def test_one_sample_flips_whole_clusters(place):
     y = Y[:, 0] - 2
-    result = rs.one_sample_test(place.put(y), clusters=USER, n_resamples=50, rng=1)
+    result = rs.one_sample_test(place.put(y), statistic="t", clusters=USER, n_resamples=50, rng=1)
     expected = [
         refit(x, np.ones(N), np.ones((N, 0)), clusters=USER)[1] for x in y * cluster_signs(USER, 50)
     ]

@@ -113,6 +113,6 @@ def test_lags_are_adjusted_together():
 def test_mne_agrees():
     x = np.random.default_rng(2).normal(0.3, size=(25, 1500))
     t, p, _ = peer("mne.stats").permutation_t_test(x, 5000, rng=1, verbose=False)
-    ours = rs.one_sample_test(x, adjust="single-step", two_sided="absolute", rng=1)
+    ours = rs.one_sample_test(x, statistic="t", adjust="single-step", two_sided="absolute", rng=1)
     assert_allclose(ours.statistic, t)
     assert_allclose(ours.adjusted_pvalue, p, atol=0.025)

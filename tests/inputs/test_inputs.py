@@ -243,7 +243,7 @@ REFUSALS = {
     r"NaN on the data at \(1,\)": lambda: rs.bootstrap((np.c_[X, 0 * X], Y), "pearson"),
     r"must return a real number": lambda: rs.bootstrap(X, lambda x: None),
     r"vectorized=False": lambda: rs.bootstrap(X, lambda x, axis: x.mean()),
-    r"`statistic` must be one of 'welch'": lambda: rs.two_sample_test(X, Y, "f"),
+    r"`statistic` must be one of 'auto'": lambda: rs.two_sample_test(X, Y, "f"),
     r"`axis` is 1": lambda: rs.one_sample_test(X, axis=1),
     r"`popmean` must be finite": lambda: rs.one_sample_test(X, np.nan),
     r"`popmean` must be one number": lambda: rs.one_sample_test(X, Y),
@@ -293,7 +293,9 @@ class TestConstants:
 
     def test_welchs_f_takes_its_limit(self):
         nearly = formulas.K_SAMPLE["welch"](3 + 1e-7 * np.arange(3), X, Y)
-        assert rs.k_sample_test([3, 3, 3], X, Y).statistic == pytest.approx(nearly, rel=1e-6)
+        assert rs.k_sample_test([3, 3, 3], X, Y, statistic="welch").statistic == pytest.approx(
+            nearly, rel=1e-6
+        )
 
 
 def answers_by_feature(x, y):

@@ -84,7 +84,7 @@ def test_closed_forms_pool(model, y, scoring, metric, data, cv, place, monkeypat
 def test_the_pooled_null_is_a_loop_of_refits(model, y, scoring, metric, place):
     seen, options = [], {"pooled": True, "n_resamples": 6, "rng": 2}
     rs.cross_validation_test(
-        model, X, y, SHUFFLED, scoring=lambda m, X, y: seen.append(y) or 0, **options
+        model, X, y, SHUFFLED, scoring=lambda m, X, y: seen.append(y) or len(seen), **options
     )
     method = "decision_function" if scoring == "roc_auc" else "predict"
     loop = [
@@ -301,7 +301,12 @@ def test_ties_are_those_of_exact_arithmetic(scoring, classes, cv, pooled, offset
     x, y = rng.integers(3, size=18), rng.permutation(18) % classes
     options = {"pooled": True, "n_resamples": 30, "rng": 1}
     rs.cross_validation_test(
-        GaussianNB(), x[:, None], y, cv, scoring=lambda m, X, y: seen.append(y) or 0, **options
+        GaussianNB(),
+        x[:, None],
+        y,
+        cv,
+        scoring=lambda m, X, y: seen.append(y) or len(seen),
+        **options,
     )
     splits, options = list(cv.split(x, y)), options | {"pooled": pooled, "scoring": scoring}
     result = rs.cross_validation_test(
@@ -346,3 +351,9 @@ def test_many_columns_tie_nothing_that_differs():
     decisions = cross_val_predict(model, data, y, cv=cv, method="decision_function")
     result = rs.cross_validate(model, data, y, cv, scoring="roc_auc", pooled=True)
     assert result.estimate == pytest.approx(metrics.roc_auc_score(y, decisions), abs=1e-12)
+
+
+def test_a_pooled_score_is_not_shown_as_a_mean():
+    result = rs.cross_validate(Ridge(), X, Y, pooled=True)
+    assert "(pooled over 5 folds)" in str(result)
+    assert "mean" not in str(result)

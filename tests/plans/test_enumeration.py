@@ -232,4 +232,6 @@ def test_rounding_is_not_evidence():
 def test_welchs_f_looks_past_an_outlier(outlier):
     groups = [101, 98, 106], [2, -4, 9], [4, outlier]
     null = [welch_f(*each) for each in relabellings([*itertools.chain(*groups)], [3, 3, 2])]
-    check(lambda **tail: rs.k_sample_test(*groups, **tail), null, ["upper", "less"])
+    check(
+        lambda **tail: rs.k_sample_test(*groups, statistic="welch", **tail), null, ["upper", "less"]
+    )

@@ -1,6 +1,7 @@
 """`correlation_test(null="shift")`, against np.roll."""
 
 import itertools
+from functools import partial
 
 import formulas
 import numpy as np
@@ -47,6 +48,7 @@ def test_every_rotation_is_tried(name, kind, place):
         assert_enumerates(result, null, place)
 
 
+@pytest.mark.filterwarnings("ignore:With 30 arrangements")
 @pytest.mark.parametrize("shapes", [((), (9,)), ((9,), ()), ((9,), (9,)), ((), (2,))], ids=str)
 def test_features_share_the_rotations(shapes, place):
     x, y = (np.random.default_rng(at).normal(size=(30, *own)) for at, own in enumerate(shapes))
@@ -123,3 +125,23 @@ def test_independent_slow_series_are_seldom_called_related():
         for null in ("shift", "shuffle")
     ]
     assert 0.03 < rates[0] < 0.07 < 0.4 < rates[1]
+
+
+def test_max_t_over_series_of_different_lengths_has_little_noise():
+    x, *y = np.random.default_rng(0).normal(size=(7, 40))
+    y = np.c_[y[0] + 2 * x, np.transpose(y[1:])]
+    y[0, 5] = np.nan
+    options = {"adjust": "max-t", "alternative": "greater", "nan_policy": "omit"}
+    p = [rs.correlation_test(x, y, null="shift", rng=seed, **options) for seed in range(5)]
+    assert np.ptp([own.adjusted_pvalue[0] for own in p]) < 0.01
+
+
+def test_each_stratum_is_trimmed_at_its_own_ends(place):
+    (x, y), strata = PAIRS["skewed"][:, :12], np.arange(12) % 2
+    gappy = place.put(np.r_[np.nan, x[1:10], np.nan, x[11]] * np.r_[1, np.nan, [1] * 10])
+    test = partial(rs.correlation_test, null="shift", nan_policy="omit")
+    kept = np.r_[2:10, 11]
+    expected = test(x[kept], y[kept], strata=strata[kept]).pvalue
+    assert place.get(test(gappy, place.put(y), strata=strata).pvalue) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="`x` or `y` has missing values inside"):
+        test(gappy, place.put(y))

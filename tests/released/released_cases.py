@@ -30,11 +30,21 @@ import reshuffle as rs
 SNAPSHOTS = Path(__file__).with_name("snapshots.json")
 CASES = {}
 SEEDED = {"n_resamples": 59, "rng": 7}
+# The release's defaults, which the changelog gives as the way to its answers.
+STATISTICS = {
+    rs.one_sample_test: "t",
+    rs.paired_test: "t",
+    rs.two_sample_test: "welch",
+    rs.k_sample_test: "welch",
+    rs.regression_test: "robust",
+}
 
 
 def add(name, call, /, *arguments, **keywords):
     assert name not in CASES, name
     defaults = {} if call is rs.jackknife else SEEDED
+    if call in STATISTICS and not any(isinstance(x, str) or callable(x) for x in arguments[:3]):
+        defaults = defaults | {"statistic": STATISTICS[call]}
     if call in (rs.bootstrap, rs.compare):  # The release's default.
         defaults = defaults | {"method": "BCa"}
     CASES[name] = partial(call, *arguments, **defaults | keywords)

@@ -97,12 +97,14 @@ def test_results_stay_frozen_and_picklable(kind):
 def test_an_exact_test_in_full():
     assert repr(rs.two_sample_test([4, 5, 6], [1, 2, 3], rng=7)) == (
         "Two-sample test: Welch's t\n"
-        "  Estimate   3 (difference in means, x - y)\n"
-        "  Statistic  3.674\n"
-        "  p-value    0.1 (two-sided, exact)\n"
-        "  Resamples  20 (every arrangement)\n"
-        "  Seed       7\n"
-        "  Backend    numpy"
+        "  Estimate          3 (difference in means, x - y)\n"
+        "  Statistic         3.674\n"
+        "  p-value           0.1 (two-sided, exact)\n"
+        "  Data              6 rows in groups of 3 and 3\n"
+        "  Least possible p  0.1 (5% takes more observations)\n"
+        "  Resamples         20 (every arrangement)\n"
+        "  Seed              7\n"
+        "  Backend           numpy"
     )
 
 
@@ -121,7 +123,7 @@ def test_an_exact_test_in_full():
         (lambda: rs.bootstrap(X, blocks="moving", block_length=3, **FEW), "moving, length 3"),
         (lambda: rs.compare(X, groups=GROUPS, **FEW), "(old minus new)"),
         (lambda: rs.compare((WIDE,), groups=GROUPS, relative=True, **FEW), "new, relative to new"),
-        (lambda: rs.jackknife(X), "Bias 0 Resamples 30"),
+        (lambda: rs.jackknife(X), "Bias 0 Data 30 rows Resamples 30"),
         (lambda: folds(np.asarray), "0.75 (mean of 3 folds) Scores 0.5, 1, 0.75 Seed 7"),
     ],
 )
@@ -334,3 +336,26 @@ def test_text_and_html_load_no_optional_package():
         "assert not {'matplotlib', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_result_says_what_it_ran_on():
+    y, rows = np.random.default_rng(0).normal(size=(1200, 2)), np.arange(1200)
+    y[:3, 1] = np.nan
+    design = {"strata": rows // 400, "clusters": rows // 10, "nan_policy": "omit", **FEW}
+    compared = rs.compare((y,), groups=rows // 10 % 4 == 1, **design)
+    assert (
+        "1,197 to 1,200 rows in groups of 300 and 897 to 900; strata: 3; clusters: 120"
+        in visible(compared)
+    )
+    assert "Data 30 rows in groups of 10 and 20" in visible(
+        rs.two_sample_test(y[:10, 0], y[10:30, 0])
+    )
+    assert "Data 1,200 rows" in visible(rs.jackknife(y[:, 0]))
+
+
+def test_an_exact_test_says_when_five_percent_is_out_of_reach():
+    x = np.random.default_rng(0).normal(3, size=(8, 10))
+    assert "Least possible p 0.0625" in visible(rs.one_sample_test(x[:5, 0]))
+    assert "Least possible" not in visible(rs.one_sample_test(x, adjust="max-t"))
+    with pytest.warns(rs.ResamplingWarning, match="more observations, or adjust='max-t'"):
+        assert rs.one_sample_test(x, adjust="holm").adjusted_pvalue.min() > 0.05

@@ -81,7 +81,7 @@ def fit(y, tested, nuisance, variance, clusters=None):
     """The tested columns' coefficients, and their covariance.
 
     `variance` is "pooled", from the full model's residuals; "permutation", from the null model's;
-    or "sandwich", which is HC2, or with clusters CR2.
+    "sandwich", which is HC2, or with clusters CR2; or "jackknife", which is CR3.
     """
     design = np.column_stack([tested, nuisance])
     (n, columns), bread = design.shape, np.linalg.inv(design.T @ design)
@@ -90,7 +90,14 @@ def fit(y, tested, nuisance, variance, clusters=None):
     if variance == "pooled":
         covariance = bread * (left @ left) / (n - columns)
     elif variance == "permutation":
-        covariance = bread * (residuals(y, nuisance) ** 2).sum() / (n - nuisance.shape[1])
+        # The nuisance is the strata, each of which is shuffled by itself.
+        x, strata = residuals(design[:, :count], nuisance), nuisance.T > 0
+        own = np.linalg.inv(x.T @ x)
+        covariance = own @ sum(y[rows].var(ddof=1) * x[rows].T @ x[rows] for rows in strata) @ own
+    elif variance == "jackknife":
+        others = indicators(clusters).T == 0
+        moves = np.array([np.linalg.lstsq(design[rows], y[rows])[0] - beta for rows in others])
+        covariance = moves.T @ moves
     else:
         assert variance == "sandwich", variance
         units = indicators(or_rows(clusters, n))
@@ -164,6 +171,57 @@ def welch(means, variances, counts):
     return between / (1 + 2 * (k - 2) / (k * k - 1) * imbalance)
 
 
+def normal_score(t, skew, freedom):
+    """Hall's cubic, with its tangent past |skew·t| = 1.2, and then Wallace's approximation."""
+    with np.errstate(divide="ignore"):
+        near = np.clip(t, *np.multiply.outer([-1.2, 1.2], 1 / np.abs(skew)))
+    u = near + skew * near**2 / 3 + skew**2 * near**3 / 27 + skew / 6
+    u += (t - near) * (1 + skew * near / 3) ** 2
+    shrink = (8 * freedom + 1) / (8 * freedom + 3)
+    return np.sign(u) * np.sqrt(freedom * np.log1p(u * u / freedom)) * shrink
+
+
+def corrected_mean(d):
+    n, error = len(d), stats.sem(d)
+    return normal_score(d.mean() / error, ((d - d.mean()) ** 3).sum() / (n * error) ** 3, n - 1)
+
+
+def corrected_difference(x, y):
+    sizes, squares = np.array([(len(v), v.var() * len(v)) for v in (x, y)]).T
+    prior, floor = squares.sum() / (sizes.sum() - 2) / 4, 1e-7 * np.r_[x, y].var()
+    variances = ((squares + prior) / (sizes - 1) + floor) / sizes
+    k1, k2 = (((v - v.mean()) ** 3).sum() / (len(v) * (len(v) - 1) ** 2) for v in (x, y))
+    whole = variances.sum()
+    freedom = whole**2 / (variances**2 / (sizes - 1)).sum()
+    return normal_score((x.mean() - y.mean()) / whole**0.5, (k1 - k2) / whole**1.5, freedom)
+
+
+def corrected_groups(*samples, pivot):
+    """Each variance gains 10⁻⁷ of its group's squares about the `pivot`."""
+    if len(samples) == 2:
+        return corrected_difference(*samples) ** 2
+    n, means, spreads = np.array([(len(x), x.mean(), x.var(ddof=1)) for x in samples]).T
+    spreads += 1e-7 * np.array([((x - pivot) ** 2).sum() for x in samples]) / (n - 1) + 1e-30
+    variances = (spreads + np.sort(spreads)[1] / (4 * (n - 1))) / n
+    thirds = [((x - x.mean()) ** 3).sum() / (len(x) * (len(x) - 1) ** 2) for x in samples]
+    t = (means - np.average(means, weights=1 / variances)) / variances**0.5
+    return (normal_score(t, thirds / variances**1.5, n - 1) ** 2).sum()
+
+
+def corrected_slope(y, x, nuisance):
+    """Of the null model's residuals y, rearranged."""
+    t = residuals(np.ravel(x), nuisance)
+    t, design = t / np.linalg.norm(t), np.column_stack([x, nuisance])
+    left, leverage = residuals(y, design), np.diag(design @ np.linalg.pinv(design))
+    g = t / np.sqrt(1 - leverage)
+    floor, freedom, centred = 1e-7 * y @ y, len(y) - design.shape[1], g**2 - (g**2).mean()
+    own, typical = g**2 @ left**2 + floor / freedom, (left @ left + floor) / freedom
+    each = typical + (own - typical) * centred / (centred @ centred)
+    variance = own + typical * (t**4).sum() / 4
+    skew = g**3 @ (y - t * (t @ y)) ** 3 / variance**1.5
+    return normal_score(t @ y / variance**0.5, skew, max(variance**2 / (g**4 @ each**2), 1))
+
+
 def group_statistic(scores, groups, strata, clusters, variance):
     """The groups' difference in mean score: signed for two, and a quadratic form for more.
 
@@ -171,32 +229,26 @@ def group_statistic(scores, groups, strata, clusters, variance):
 
     - "none": nothing.
     - "pooled": Student's t, or F.
-    - "permutation": the scores' variance within strata, pooled over them and blind to the groups,
-      for z or a χ² like Kruskal and Wallis's. Without strata it is the variance over relabellings.
-    - "separate": each group's variance between rows or clusters, for Welch's t or F. No strata.
+    - "permutation": the variance over relabellings, for van Elteren's z or a χ² like Friedman's.
+    - "separate": each group's variance between rows or clusters, for Welch's t or F. With strata,
+      it is of the scores less their stratum's mean.
     - "sandwich": HC2 or CR2, for t or Wald's statistic over its degrees of freedom.
-    - "totals": HC2, with each cluster's total of within-stratum residuals as one observation.
+    - "jackknife": the same with CR3.
+    - "corrected": HC2, with the corrections for skew and degrees of freedom.
     """
     n, k = len(scores), groups.max() + 1
     if variance == "none":
         return mean_contrast(scores, groups, strata)
+    if variance == "corrected":
+        return corrected_slope(centred(scores, strata), *each_against_last(groups, strata))
     if variance == "separate":
-        assert strata is None
-        each = []
+        each, scores = [], centred(scores, strata)
         for rows in indicators(groups).T > 0:
             own = scores[rows]
             totals = (own - own.mean()) @ indicators(or_rows(clusters, n)[rows])
             each.append([own.mean(), totals.var(ddof=1) * len(totals) / len(own) ** 2, len(totals)])
         return welch(*np.transpose(each))
-    if variance == "totals":
-        totals = centred(scores, strata) @ indicators(clusters)
-        labels = (of_units(x, clusters) for x in (groups, or_zeros(strata, n)))
-        return group_statistic(totals, *labels, None, "sandwich")
     beta, covariance = fit(scores, *each_against_last(groups, strata), variance, clusters)
-    if variance == "permutation" and strata is not None:
-        # Unlike the textbook, the library also takes the groups from the degrees of freedom.
-        freedom = n - len(np.unique(strata))
-        covariance = covariance * freedom / (freedom - (k - 1))
     value = t_or_wald(beta, covariance)
     return value if variance == "permutation" else value / (k - 1)
 

@@ -19,6 +19,7 @@ from reshuffle._arrays import as_float, namespace
 from reshuffle._statistics.groups.statistics import GroupStatistic
 from reshuffle._statistics.ranks import Scores
 from reshuffle._statistics.registry import ESTIMATORS, TESTS
+from reshuffle._statistics.regression import skewness
 from reshuffle._statistics.regression.linear import Scaling
 
 # Skewed, with ties. Designs take as many values as they have rows.
@@ -164,10 +165,21 @@ NO_LABELS = Refused("no valid permutation test built in for strata or clusters")
 CLUSTERED_T = (
     Cell("cluster-robust t", "separate"),
     Cell("cluster-robust t", "sandwich"),
-    Cell("cluster-robust t", "totals"),
+    Cell("cluster-robust t", "separate"),
     Cell("cluster-robust t", "sandwich"),
 )
+
+
+def with_jackknife(kind, within):
+    return [within, Cell(f"cluster-jackknife {kind}", "jackknife")]
+
+
 TWO_SAMPLE = {
+    "auto": of_groups(
+        Cell("skew-corrected z", of_samples(oracles.corrected_difference)),
+        Cell("skew-corrected z", "corrected"),
+        *with_jackknife("t", CLUSTERED_T[0]) * 2,
+    ),
     "welch": of_groups(Cell("Welch's t", "separate"), Cell("robust t", "sandwich"), *CLUSTERED_T),
     "t": of_groups(Cell("Student's t", "pooled"), Cell("Student's t", "pooled"), *CLUSTERED_T),
     "mean": of_groups(
@@ -191,7 +203,7 @@ TWO_SAMPLE = {
         Cell("score statistic of ranks", ranked("permutation")),
         Cell("cluster-robust t of ranks", ranked("separate")),
         Cell("cluster-robust t of ranks", ranked("sandwich")),
-        Cell("cluster-robust t of ranks", ranked("totals")),
+        Cell("cluster-robust t of ranks", ranked("separate")),
         Cell("cluster-robust t of ranks", ranked("sandwich")),
     ),
     "ks": of_groups(
@@ -203,10 +215,18 @@ TWO_SAMPLE = {
 CLUSTERED_F = (
     Cell("cluster-robust F", "separate"),
     Cell("cluster-robust F", "sandwich"),
-    Cell("cluster-robust F", "totals"),
+    Cell("cluster-robust F", "separate"),
     Cell("cluster-robust F", "sandwich"),
 )
 K_SAMPLE = {
+    "auto": of_groups(
+        Cell(
+            "skew-corrected chi-squared",
+            of_samples(partial(oracles.corrected_groups, pivot=np.sort(Y[:8])[4])),
+        ),
+        Cell("robust F", "sandwich"),
+        *with_jackknife("F", CLUSTERED_F[0]) * 2,
+    ),
     "welch": of_groups(Cell("Welch's F", "separate"), Cell("robust F", "sandwich"), *CLUSTERED_F),
     "f": of_groups(Cell("ANOVA F", "pooled"), Cell("ANOVA F", "pooled"), *CLUSTERED_F),
     "rank": of_groups(
@@ -214,7 +234,7 @@ K_SAMPLE = {
         Cell("score statistic of ranks", ranked("permutation")),
         Cell("cluster-robust F of ranks", ranked("separate")),
         Cell("cluster-robust F of ranks", ranked("sandwich")),
-        Cell("cluster-robust F of ranks", ranked("totals")),
+        Cell("cluster-robust F of ranks", ranked("separate")),
         Cell("cluster-robust F of ranks", ranked("sandwich")),
     ),
 }
@@ -223,9 +243,9 @@ K_SAMPLE = {
 # For one sample, `how` is a function of the flipped values and the clusters.
 
 
-def cr2_t(d, clusters):
+def clustered_t(d, clusters, variance="sandwich"):
     n = len(d)
-    return oracles.t_or_wald(*oracles.fit(d, np.ones(n), np.ones((n, 0)), "sandwich", clusters))
+    return oracles.t_or_wald(*oracles.fit(d, np.ones(n), np.ones((n, 0)), variance, clusters))
 
 
 def ignoring_strata(plain, clustered=None):
@@ -233,8 +253,13 @@ def ignoring_strata(plain, clustered=None):
 
 
 ONE_SAMPLE = {
+    "auto": ignoring_strata(
+        Cell("skew-corrected z", lambda d, _: oracles.corrected_mean(d)),
+        Cell("cluster-jackknife t", partial(clustered_t, variance="jackknife")),
+    ),
     "t": ignoring_strata(
-        Cell("Student's t", lambda d, _: formulas.one_sample_t(d)), Cell("cluster-robust t", cr2_t)
+        Cell("Student's t", lambda d, _: formulas.one_sample_t(d)),
+        Cell("cluster-robust t", clustered_t),
     ),
     "mean": ignoring_strata(Cell("mean", lambda d, _: d.mean())),
     "median": ignoring_strata(Cell("median", lambda d, _: np.median(d))),
@@ -242,7 +267,7 @@ ONE_SAMPLE = {
         Cell("Wilcoxon's W+", lambda d, _: formulas.signed_rank(d)),
         Cell(
             "cluster-robust t of signed ranks",
-            lambda d, labels: cr2_t(oracles.signed_ranks(d), labels),
+            lambda d, labels: clustered_t(oracles.signed_ranks(d), labels),
         ),
     ),
 }
@@ -261,13 +286,13 @@ def studentized_r(x, y, _):
 
 def slope_t(x, y, design):
     intercepts = indicators(or_zeros(design.strata, len(y)))
-    return oracles.t_or_wald(*oracles.fit(y, x, intercepts, "sandwich", design.clusters))
+    return oracles.t_or_wald(*oracles.fit(y, x, intercepts, "jackknife", design.clusters))
 
 
 CORRELATION = {
     "studentized": of_rows(
         *[Cell("studentized correlation", studentized_r)] * 2,
-        *[Cell("cluster-robust t", slope_t)] * 2,
+        *[Cell("cluster-jackknife t", slope_t)] * 2,
     ),
     "pearson": of_rows(*[Cell("Pearson's r", pearson_r)] * 4),
     "spearman": of_rows(*[Cell("Spearman's rho", pearson_r)] * 4),
@@ -275,21 +300,32 @@ CORRELATION = {
 
 
 # For regression, `how` is the variance, and for several columns what divides Wald's statistic.
-def with_cr2(unclustered, clustered):
+def with_clusters(unclustered, clustered):
     return of_rows(unclustered, unclustered, clustered, clustered)
 
 
 REGRESSION = {
+    "auto": {
+        1: with_clusters(
+            Cell("robust t", ("sandwich", 1)), Cell("cluster-jackknife t", ("jackknife", 1))
+        ),
+        2: with_clusters(
+            Cell("robust Wald statistic", ("sandwich", 1)),
+            Cell("cluster-jackknife Wald statistic", ("jackknife", 1)),
+        ),
+    },
     "robust": {
-        1: with_cr2(Cell("robust t", ("sandwich", 1)), Cell("cluster-robust t", ("sandwich", 1))),
-        2: with_cr2(
+        1: with_clusters(
+            Cell("robust t", ("sandwich", 1)), Cell("cluster-robust t", ("sandwich", 1))
+        ),
+        2: with_clusters(
             Cell("robust Wald statistic", ("sandwich", 1)),
             Cell("cluster-robust Wald statistic", ("sandwich", 1)),
         ),
     },
     "t": {
-        1: with_cr2(Cell("t", ("pooled", 1)), Cell("cluster-robust t", ("sandwich", 1))),
-        2: with_cr2(
+        1: with_clusters(Cell("t", ("pooled", 1)), Cell("cluster-robust t", ("sandwich", 1))),
+        2: with_clusters(
             Cell("F", ("pooled", 2)), Cell("cluster-robust Wald statistic", ("sandwich", 1))
         ),
     },
@@ -307,6 +343,12 @@ TABLES = {
     "regression": REGRESSION,
     "autocorrelation": AUTOCORRELATION,
 }
+
+
+@pytest.fixture(autouse=True)
+def flipped_clusters(monkeypatch):
+    """Shuffles of so many rows can't be enumerated. test_automatic.py samples them."""
+    monkeypatch.setattr(skewness, "MOST_SKEWNESS", np.inf)
 
 
 def test_the_tables_hold_what_is_registered():
@@ -366,6 +408,8 @@ def test_two_samples(name, kind, place):
 @pytest.mark.parametrize("name", TESTS["k_sample"])
 def test_k_samples(name, k, kind, place):
     cell, design = K_SAMPLE[name][kind], GROUPS[k][kind]
+    if (name, k) == ("auto", 2) and design.clusters is None:
+        cell = Cell("skew-corrected chi-squared", TWO_SAMPLE[name][kind].how)
     samples = map(place.put, design.apart(design.cut(Y)))
     call = partial(rs.k_sample_test, *samples, statistic=name, **design.labels_apart)
     check(call, cell, lambda: group_oracle(name, cell.how, k, kind, k == 2), place, one_tail=True)
@@ -415,6 +459,8 @@ def test_signs(name, paired, kind, place):
     else:
         call = partial(rs.one_sample_test, place.put(y), POPMEAN)
     call = partial(call, statistic=name, **design.labels)
+    if paired and name == "auto" and design.clusters is None:
+        name = "t"
     check(call, ONE_SAMPLE[name][kind], lambda: sign_oracle(name, kind), place)
 
 
@@ -451,6 +497,9 @@ def regression_oracle(variance, divisor, columns, errors, kind):
     left = oracles.residuals(y, nuisance)
     shuffled = errors == "exchangeable" and clusters is None
     each = oracles.shuffles(left, strata) if shuffled else oracles.flips(left, clusters)
+    if variance == "corrected":
+        null = np.array([oracles.corrected_slope(r, x, nuisance) for r in each])
+        return oracles.fit(y, x, nuisance, "pooled")[0].squeeze(), null
     fits = [oracles.fit(y - left + r, x, nuisance, variance, clusters) for r in each]
     return fits[0][0].squeeze(), np.array([oracles.t_or_wald(*fit) for fit in fits]) / divisor
 
@@ -461,6 +510,8 @@ def regression_oracle(variance, divisor, columns, errors, kind):
 @pytest.mark.parametrize("name", TESTS["regression"])
 def test_regression(name, columns, errors, kind, place):
     cell = REGRESSION[name][columns][kind]
+    if (name, columns, errors) == ("auto", 1, "exchangeable") and "clusters" not in kind:
+        cell = Cell("skew-corrected z", ("corrected", 1))
     design, y, x, covariate = regression_inputs(columns, errors, kind)
     call = partial(
         rs.regression_test, place.put(y), x, covariate, errors, statistic=name, **design.labels
@@ -721,12 +772,15 @@ def comparison_null(name, kind):
             variance += oracles.delta_variance(formula.of, own, units)
         return (values[1] - values[0]) / np.sqrt(variance)
 
-    if kind in ("plain", "within"):
+    if kind == "within" or (kind == "plain" and name != "mean"):
         return columns, np.array([studentized(x) for x in oracles.relabellings(*design)])
     scores, w = np.empty(n), oracles.standardising_weights(design.groups, design.strata)
     for rows in (design.groups == 0, design.groups == 1):
         scores[rows] = oracles.pseudo_values(formula.of, [x[rows] for x in columns], w[rows])
-    return columns, -oracles.group_null(scores, *design, TWO_SAMPLE["welch"][kind].how)
+    how = TWO_SAMPLE["auto"][kind].how
+    return columns, -(
+        how(scores, design) if callable(how) else oracles.group_null(scores, *design, how)
+    )
 
 
 # Designs that are small enough to enumerate have resamples with no spread.

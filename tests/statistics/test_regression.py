@@ -1,6 +1,8 @@
 """Freedman and Lane's test, against refitting each resample by the textbook."""
 
 import itertools
+import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -77,7 +79,9 @@ def test_exact_pvalues_count_ties(x, statistic):
 
 def test_hc2_is_statsmodels():
     fit = peer("statsmodels.api").OLS(Y[:, 0], np.c_[X[:, 0], Z, np.ones(N)]).fit(cov_type="HC2")
-    assert rs.regression_test(Y[:, 0], X[:, 0], Z).statistic == pytest.approx(fit.tvalues[0])
+    assert rs.regression_test(Y[:, 0], X[:, 0], Z, statistic="robust").statistic == pytest.approx(
+        fit.tvalues[0]
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -117,8 +121,9 @@ def test_a_level_whose_rows_are_all_omitted_is_dropped():
 
 def test_an_intercept_for_each_cluster():
     result = rs.regression_test(
-        Y[:, 0], X[:, 0], strata=CLUSTERS, clusters=CLUSTERS, n_resamples=9, rng=1
-    )
+        Y[:, 0], X[:, 0], statistic="robust", strata=CLUSTERS, clusters=CLUSTERS, n_resamples=9,
+        rng=1,
+    )  # fmt: skip
     nuisance = 1.0 * (CLUSTERS[:, None] == np.arange(9))
     resamples = null_residuals(Y[:, 0], nuisance) * cluster_signs(CLUSTERS, 9)
     assert_allclose(
@@ -175,3 +180,42 @@ REFUSALS = {
 def test_bad_input(message, call):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_one_columns_rounding_decides_nothing_for_the_others(dtype):
+    rng = np.random.default_rng(3)
+    height = rng.uniform(170, 175, 300)
+    x, y = (height - 172.5) ** 2 + rng.normal(size=(2, 300))
+    clean, options = np.c_[height, height**2], {"n_resamples": 999, "rng": 1}
+    expected = rs.regression_test(y, x, clean, **options)
+    shares = rng.dirichlet([1] * 4, 300).astype(dtype)
+    frame = pd.DataFrame(clean).assign(
+        whole=shares.sum(axis=1), again=(height / 2.54).astype(dtype)
+    )
+    result = rs.regression_test(y, x, frame, **options)
+    assert (result.estimate, result.pvalue) == pytest.approx((expected.estimate, expected.pvalue))
+    with pytest.raises(ValueError, match="`x` is constant"):
+        rs.regression_test(y, frame.whole, clean)
+
+
+@pytest.mark.parametrize("start", [20250300, 90000.3])
+def test_a_coarse_covariate_is_kept_and_widens_no_ties(start):
+    rng = np.random.default_rng(3)
+    x, noise, day = *rng.normal(size=(2, 400)), rng.integers(0, 6, 400)
+    step = 4 if start % 1 == 0 else 0.125
+    y, options = 0.12 * x + noise + day, {"n_resamples": 999, "rng": 1}
+    coarse = rs.regression_test(y, x, (start + step * day).astype(np.float32), **options)
+    clean = rs.regression_test(y, x, day, **options)
+    assert (coarse.estimate, coarse.pvalue) == pytest.approx((clean.estimate, clean.pvalue))
+
+
+def test_many_clusters_and_covariates_take_memory_in_proportion():
+    columns = np.random.default_rng(0).normal(size=(6000, 52))
+    call = partial(rs.regression_test, clusters=np.arange(6000) // 3, n_resamples=10)
+    call(columns[:, 0], columns[:, 1])
+    tracemalloc.start()
+    call(columns[:, 0], columns[:, 1], columns[:, 2:])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16 * columns.nbytes

@@ -32,6 +32,8 @@ def compiled(text, *flags, mode=ctypes.RTLD_LOCAL):
     with TemporaryDirectory() as folder:
         path = Path(folder) / "kernels.so"
         common = ["-O1", "-std=c++17", "-ffp-contract=off", "-shared", "-fPIC", "-o", path]
+        # Or kernels of the same names, from an emulated CuPy, would share their functions and data.
+        common += ["-fno-gnu-unique", "-Wl,-Bsymbolic-functions"]
         subprocess.run(["g++", *common, *flags, "-x", "c++", "-"], input=text.encode(), check=True)
         return ctypes.PyDLL(str(path), mode)  # It keeps the GIL, so one launch runs at a time.
 

@@ -1,5 +1,6 @@
 """Two groups in long-format data: their difference, its interval and its p-value."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,18 +10,21 @@ import numpy as np
 from reshuffle._api import keywords as kw
 from reshuffle._api.entry import entry
 from reshuffle._api.estimators import read
-from reshuffle._arrays import Array, Integers
+from reshuffle._arrays import Array, Integers, as_float
+from reshuffle._backends.selection import Placement
+from reshuffle._design import Design
 from reshuffle._drivers.estimates import bootstrap_count, run_bootstrap
 from reshuffle._drivers.outputs import Outputs
 from reshuffle._drivers.tests import run_test
-from reshuffle._inference.adjust import ADJUSTMENTS, from_pvalues, warn_if_out_of_reach
+from reshuffle._inference.adjust import ADJUSTMENTS, from_pvalues, least_pvalue
+from reshuffle._inference.agreement import agreeing
 from reshuffle._inference.bootstrap import Confidence, Summary
 from reshuffle._inputs.convert import check_same_index
 from reshuffle._inputs.labels import complete_labels, ordered_levels
 from reshuffle._inputs.missing import complete_cases
 from reshuffle._inputs.options import Options, flag, seed_from
 from reshuffle._inputs.samples import named_samples
-from reshuffle._results import ComparisonResult
+from reshuffle._results import BootstrapResult, ComparisonResult, ConfidenceInterval
 from reshuffle._statistics import registry
 from reshuffle._statistics.estimators.comparison import comparison
 
@@ -48,10 +52,25 @@ def _by_inversion(
             return outputs.values(p), None
         varies = [(x.error > 0) | (x.estimate != 0) for x in summaries]
         sides = 2 if options.alternative == "two-sided" else 1
-        warn_if_out_of_reach(options.adjust, varies, int(options.n_resamples), sides)
+        least_pvalue(options.adjust, varies, int(options.n_resamples), sides, exact=False)
         return outputs.values(p), outputs.values(
             from_pvalues(ADJUSTMENTS[options.adjust], p, varies)
         )
+
+
+def _agreeing(
+    result: BootstrapResult, p: Array, confidence: Confidence, placement: Placement
+) -> BootstrapResult:
+    with placement.active(), np.errstate(all="ignore"):
+        given = result.estimate, *result.confidence_interval, p
+        own = (placement.arrive(np.asarray(x) if isinstance(x, np.generic) else x) for x in given)
+        xp, (estimate, low, high, p) = placement.backend.xp, map(as_float, own)
+        flat = (xp.reshape(x, (-1, 1)) for x in (estimate, low, high, p))
+        ends = agreeing([*flat], confidence.level, confidence.alternative, placement.backend)
+        other = copy.copy(result)
+        limits = (placement.depart(xp.reshape(x, p.shape)) for x in ends)
+        vars(other)["confidence_interval"] = ConfidenceInterval(*limits)
+    return other
 
 
 @entry
@@ -111,8 +130,11 @@ def compare(
         raise ValueError("This statistic takes one column, with the rows of both groups in it.")
     samples, each, of_what = read(data, statistic, options, paired=True)
     group, baseline, labels = _two_groups(groups, samples.design.n)
-    first, sizes = next(iter(given.items())), tuple(np.bincount(labels).tolist())
-    check_same_index([(*first, options.axis), ("`groups`", groups, 0), *options.labels])
+    sizes, columns = (
+        tuple(np.bincount(labels).tolist()),
+        [(*x, options.axis) for x in given.items()],
+    )
+    check_same_index([*columns, ("`groups`", groups, 0), *options.labels])
     cases = complete_cases(samples.with_design(sizes=sizes, labels=labels))
     estimator = comparison(each, relative=bool(flag(relative, "relative")))
     test, adjustment = estimator.test(), ADJUSTMENTS.get(options.adjust or "")
@@ -127,8 +149,11 @@ def compare(
     )
     if test:
         options.keep_distribution = False
-        tested = run_test(cases, test.relabelling, test, options, title)
+        tested = run_test(cases, Design.relabelling, test, options, title)
         inference = {name: getattr(tested, name) for name in INFERENCE}
+        if confidence.method is None:
+            result = _agreeing(result, tested.pvalue, confidence, outputs.placement)
+        result = result._described(least_pvalue=tested.about.least_pvalue)
     else:
         inverted = *_by_inversion(summaries, outputs, options), None, False
         inference = dict(zip(INFERENCE, inverted, strict=True))

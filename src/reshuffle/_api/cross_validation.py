@@ -14,6 +14,7 @@ from reshuffle._api.entry import entry
 from reshuffle._arrays import Array, average, namespace
 from reshuffle._backends import Cost
 from reshuffle._backends.selection import active_for, on_host
+from reshuffle._drivers.outputs import described
 from reshuffle._drivers.tests import run_test
 from reshuffle._engine import Engine
 from reshuffle._errors import require, warn
@@ -161,6 +162,7 @@ def cross_validate(
                 title="Cross-validation",
                 label=_label(scoring, problem),
                 estimate_label=_pooled_over(problem),
+                data=described([problem.design]),
             ),
         )
 

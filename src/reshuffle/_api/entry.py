@@ -42,7 +42,8 @@ def _on_gpu_or_cpu(call: Callable[..., Any], args: list[Any], keywords: dict[str
 
 def entry(call: Call) -> Call:
     """Mark a public call that takes `backend`."""
-    names = list(inspect.signature(call).parameters)
+    parameters = inspect.signature(call).parameters.values()
+    names = [x.name for x in parameters if x.kind is x.POSITIONAL_OR_KEYWORD]
 
     @wraps(call)
     def enter(*given: Any, **named: Any) -> Any:

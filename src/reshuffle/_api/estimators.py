@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from reshuffle._inputs.convert import check_same_index
 from reshuffle._inputs.options import Options, flag
 from reshuffle._inputs.samples import Samples, clean_samples, named_samples
 from reshuffle._statistics import registry
@@ -21,6 +22,8 @@ def read(
             "such as `lambda x, y, axis: x.mean(axis) / y.mean(axis)`."
         )
     paired = bool(paired or columns > 1)
+    if paired:  # An estimator may convert a sample, and so lose its index.
+        check_same_index([*((*x, options.axis) for x in given.items()), *options.labels])
     estimator, own = chosen.accept(given, options.axis, paired=paired)
     samples = clean_samples(own, options, paired=paired, portable=estimator.portable)
     return samples, estimator, " of first minus second" * (0 < columns < len(given))

@@ -13,7 +13,7 @@ from reshuffle._api.entry import entry
 from reshuffle._arrays import Array
 from reshuffle._backends.selection import on_host
 from reshuffle._design import Design
-from reshuffle._drivers.tests import Null, run_test
+from reshuffle._drivers.tests import run_test
 from reshuffle._inputs.convert import as_numbers, check_same_index, is_frame, shape_of
 from reshuffle._inputs.missing import CompleteCases, complete_cases
 from reshuffle._inputs.options import Options, choice, either_rng
@@ -32,7 +32,7 @@ from reshuffle._statistics.callables.rearrange import (
     swap_pairs,
 )
 from reshuffle._statistics.callables.rows import Rows
-from reshuffle._statistics.protocol import TestStatistic
+from reshuffle._statistics.protocol import Null, TestStatistic
 from reshuffle._statistics.series.stationarity import warn_of_drift
 
 
@@ -75,7 +75,7 @@ def one_sample_test(
     x: Any,
     popmean: Any = 0,
     *,
-    statistic: str | Callable[..., Any] = "t",
+    statistic: str | Callable[..., Any] = "auto",
     n_resamples: float = 9999, rng: kw.Seed = None, keep_distribution: bool | None = None,
     alternative: kw.Alternative = "two-sided", two_sided: kw.TwoSided = "double",
     adjust: kw.Adjust = None, strata: Any = None, clusters: Any = None,
@@ -85,8 +85,8 @@ def one_sample_test(
 ) -> PermutationTestResult:  # fmt: skip
     """Test whether a sample is centred on `popmean`, by flipping the signs of x − popmean.
 
-    The test is exact if the distribution is symmetric. With "t" it also holds for the mean of
-    a skewed one, in large samples.
+    The test is exact if the distribution is symmetric. With "auto" it also stays near its level
+    for the mean of a skewed one, except in small samples.
 
     Parameters
     ----------
@@ -94,8 +94,9 @@ def one_sample_test(
         The sample.
     popmean : float or array_like, default 0
         The centre under the null hypothesis, for all features or for each.
-    statistic : {"t", "mean", "median", "rank"} or callable
-        "rank" is Wilcoxon's W⁺, with zeros dropped. A callable gets x − popmean.
+    statistic : {"auto", "t", "mean", "median", "rank"} or callable
+        "auto" is t, corrected for skew. "rank" is Wilcoxon's W⁺, with zeros dropped. A callable
+        gets x − popmean.
 
     Returns
     -------
@@ -136,7 +137,7 @@ def one_sample_test(
 def paired_test(
     x: Any,
     y: Any,
-    statistic: str | Callable[..., Any] = "t",
+    statistic: str | Callable[..., Any] = "auto",
     *,
     n_resamples: float = 9999, rng: kw.Seed = None, keep_distribution: bool | None = None,
     alternative: kw.Alternative = "two-sided", two_sided: kw.TwoSided = "double",
@@ -151,9 +152,9 @@ def paired_test(
     ----------
     x, y : array_like
         The samples, matched row by row.
-    statistic : {"t", "mean", "median", "rank"} or callable
-        Of the differences, as in `one_sample_test`. A callable of one array gets the
-        differences; a callable of two gets x and y with some pairs swapped.
+    statistic : {"auto", "t", "mean", "median", "rank"} or callable
+        Of the differences, as in `one_sample_test`; but without clusters, "auto" is t. A callable
+        of one array gets the differences; a callable of two gets x and y with some pairs swapped.
 
     Returns
     -------
@@ -177,7 +178,7 @@ def paired_test(
 def two_sample_test(
     x: Any,
     y: Any,
-    statistic: str | Callable[..., Any] = "welch",
+    statistic: str | Callable[..., Any] = "auto",
     *,
     n_resamples: float = 9999, rng: kw.Seed = None, keep_distribution: bool | None = None,
     alternative: kw.Alternative = "two-sided", two_sided: kw.TwoSided = "double",
@@ -188,14 +189,15 @@ def two_sample_test(
 ) -> PermutationTestResult:  # fmt: skip
     """Test whether two independent samples differ, by relabelling their observations.
 
-    Every statistic is exact if both come from one distribution. "welch" also holds for equal
-    means with unequal variances, in large samples.
+    Every statistic is exact if both come from one distribution. "auto" also stays near its
+    level for equal means with unequal variances, and "welch" does in large samples.
 
     Parameters
     ----------
     x, y : array_like
         The samples.
-    statistic : {"welch", "t", "mean", "median", "rank", "ks"} or callable
+    statistic : {"auto", "welch", "t", "mean", "median", "rank", "ks"} or callable
+        "auto" is Welch's t, corrected for skew and degrees of freedom if the sizes differ.
         "t" pools the variances, and "rank" is the Mann-Whitney U of x. For "ks", "greater" asks
         whether the distribution function of x lies above that of y, as in SciPy and R. A callable
         gets x and y; `np.std`, `rs.quantile(q)` and their like mean first minus second.
@@ -224,7 +226,7 @@ def two_sample_test(
 @entry
 def k_sample_test(
     *samples: Any,
-    statistic: str | Callable[..., Any] = "welch",
+    statistic: str | Callable[..., Any] = "auto",
     n_resamples: float = 9999, rng: kw.Seed = None, keep_distribution: bool | None = None,
     alternative: kw.Alternative = "two-sided", two_sided: kw.TwoSided = "double",
     adjust: kw.Adjust = None, strata: Any = None, clusters: Any = None,
@@ -238,8 +240,9 @@ def k_sample_test(
     ----------
     *samples : array_like
         Two or more.
-    statistic : {"welch", "f", "rank"} or callable
-        Welch's F, the F of one-way ANOVA, or the Kruskal-Wallis H.
+    statistic : {"auto", "welch", "f", "rank"} or callable
+        "auto" is Welch's F if the sizes are equal, and otherwise is corrected for skew. The others
+        are Welch's F, the F of one-way ANOVA, and the Kruskal-Wallis H.
 
     Returns
     -------
@@ -335,8 +338,10 @@ def _as_scipy_does(
             return Design.relabelling, registry.k_sample(statistic, vectorized)
         case "independent", _, True:
             return Design.relabelling, registry.callable_test(statistic, relabel, vectorized)
-        case ("samples", 1, _) | ("samples", 2, False):
+        case "samples", 1, _:
             return Design.flips, registry.one_sample(statistic, vectorized)
+        case "samples", 2, False:
+            return Design.flips, registry.paired(statistic, vectorized)
         case "samples", 2, True:
             return Design.flips, registry.callable_test(statistic, swap_pairs, vectorized)
         case "samples", _, True:

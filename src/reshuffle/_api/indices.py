@@ -134,10 +134,12 @@ def bootstrap_indices(
     """
     options = Options.of(locals())
     blocking = blocking_of(blocks, "auto" if block_length is None else block_length)
-    if blocking and (blocking.length is None or strata is not None):
+    if blocking and strata is not None:
+        raise ValueError("`blocks` can't go with `strata`.")
+    if blocking and blocking.length is None:
         raise ValueError(
-            "`blocks` can't go with `strata`, and needs a number as `block_length`, since there is "
-            "no data to choose it from. A result of `bootstrap` has the length that it chose."
+            "`blocks` needs a number as `block_length`, since there is no data to choose it from. "
+            "A result of `bootstrap` has the length that it chose."
         )
 
     def replacement(design: Design, backend: Backend) -> Units:

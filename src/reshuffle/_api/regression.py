@@ -25,7 +25,7 @@ def regression_test(
     covariates: Any = None,
     errors: Literal["exchangeable", "symmetric"] = "exchangeable",
     *,
-    statistic: Literal["robust", "t"] = "robust",
+    statistic: Literal["auto", "robust", "t"] = "auto",
     n_resamples: float = 9999, rng: kw.Seed = None, keep_distribution: bool | None = None,
     alternative: kw.Alternative = "two-sided", two_sided: kw.TwoSided = "double",
     adjust: kw.Adjust = None, strata: Any = None, clusters: Any = None,
@@ -49,10 +49,11 @@ def regression_test(
         each level but the first.
     errors : {"exchangeable", "symmetric"}
         Whether to shuffle the residuals, or flip their signs. With `clusters`, whole clusters'
-        signs are flipped.
-    statistic : {"robust", "t"}
-        The coefficient over its HC2 standard error, or over the classical one. For several
-        columns, they are Wald's statistic and F. With `clusters`, both use CR2.
+        signs are flipped; but "auto" shuffles the rows of a skewed y unless this is "symmetric".
+    statistic : {"auto", "robust", "t"}
+        The coefficient over its HC2 standard error or, for "t", the classical one. For several
+        columns, they are Wald's statistic and F. "auto" corrects one column's shuffled t for
+        skew. With `clusters`, it uses CR3, which holds with a dominant cluster, and the others CR2.
 
     Returns
     -------

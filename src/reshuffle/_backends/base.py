@@ -26,6 +26,7 @@ from reshuffle._arrays import (
     signed,
     total,
 )
+from reshuffle._backends import skew
 
 # Roughly how fast a core copies memory.
 BYTES_A_NANOSECOND = 16
@@ -250,6 +251,22 @@ class Backend(ABC):
         It is apart because its passes would cost a CPU half as much as the matrix product.
         """
         return _over_remainder(parts.mT, fitted, scale, noise)[..., 0]
+
+    def corrected_mean(self, sums: Sequence[Array], n: int, noise: float) -> Array:
+        """Hall's transformed t, from the sums that `skew.one_sample` takes."""
+        return skew.corrected_mean(sums, n, noise)
+
+    def corrected_difference(self, sums: Sequence[Array], n1: int, n2: int) -> Array:
+        """z·|z|, for the normal score z of that t, from the sums that `skew.two_samples` takes."""
+        return skew.corrected_difference(sums, n1, n2)
+
+    def corrected_coefficient(self, sums: Sequence[Array], design: tuple[float, ...]) -> Array:
+        """The same, from the sums that `skew.coefficient` takes."""
+        return skew.corrected_coefficient(sums, design)
+
+    def corrected_groups(self, t: Array, skewness: Array, inverse_freedom: Array) -> Array:
+        """z² of each group's t. Groups are on the last axis."""
+        return abs(skew.squared_score(skew.hall(t, skewness), inverse_freedom))
 
     def segment_sums(self, x: Array, segments: Any) -> Array:
         """(features, rows) added up within `Segments`, as (features, segments)."""

@@ -66,7 +66,7 @@ class Design:
         )
         groups = self.groups[rows]
         sizes = tuple(np.bincount(groups, minlength=len(self.sizes)).tolist())
-        labels = None if self.labels is None else groups
+        labels = None if self.labels is None and (np.diff(groups) >= 0).all() else groups
         return replace(self, sizes=sizes, strata=strata, clusters=clusters, labels=labels)
 
     def each_sample(self) -> list["Design"]:
@@ -123,6 +123,10 @@ class Design:
         if self.clusters is not None:
             return self.flips(backend)
         return self.within_strata(Shuffles, backend)
+
+    def shuffles_of_rows(self, backend: Backend) -> Units:
+        """Rows are shuffled within their strata, whatever their clusters."""
+        return replace(self, clusters=None).within_strata(Shuffles, backend)
 
     def shifts(self, backend: Backend) -> Units:
         if self.clusters is not None:

@@ -98,6 +98,7 @@ def influence(ax: Any, result: Result, table: Table) -> None:
 def fold_scores(ax: Any, result: Result, table: Table) -> None:
     mean = floats(result.estimate).item()
     canvas.dots(ax, np.arange(table.size), table.columns["score"], canvas.MAIN)
-    ax.axhline(mean, color=canvas.MARKED, label=f"Mean: {number(mean)}")
+    name = (result.about.estimate_label or "mean").capitalize()
+    ax.axhline(mean, color=canvas.MARKED, label=f"{name}: {number(mean)}")
     canvas.whole_ticks(ax.xaxis)
     canvas.finish(ax, words.heading(result), "Fold", result.about.label)

@@ -60,7 +60,10 @@ def _meanings(result: Result) -> dict[str, str]:
 
 
 def _how_it_ran(result: Result) -> list[tuple[str, str]]:
-    facts = []
+    facts = [("Data", result.about.data)] if result.about.data else []
+    if (least := result.about.least_pvalue or 0) > 0.05 * (1 + 1e-9):
+        lacking = "observations" if result.exact else "resamples"
+        facts.append(("Least possible p", f"{probability(least)} (5% takes more {lacking})"))
     if length := getattr(result, "block_length", None):
         facts.append(("Blocks", f"{result.about.blocks}, length {number(length)}"))
     if count := getattr(result, "n_resamples", None):
@@ -74,6 +77,8 @@ def _how_it_ran(result: Result) -> list[tuple[str, str]]:
 
 
 def _of_folds(result: Result, scores: Array) -> list[tuple[str, str]]:
+    if pooled := result.about.estimate_label:
+        return [("Estimate", f"{number(floats(result.estimate).item())} ({pooled})")]
     shown = ", ".join(map(number, scores[:MOST_ROWS])) + ", ..." * (scores.size > MOST_ROWS)
     mean = f"{number(floats(result.estimate).item())} (mean of {counted(scores.size, 'fold')})"
     return [("Estimate", mean), ("Scores", shown)]

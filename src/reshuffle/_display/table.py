@@ -53,7 +53,8 @@ class Table:
     def of(result: Result) -> "Table":
         if hasattr(result, "scores"):
             scores = floats(result.scores).ravel()
-            return Table([Axis("fold", range(scores.size))], {"score": scores})
+            folds = ["pooled"] if result.about.estimate_label else range(scores.size)
+            return Table([Axis("fold", folds)], {"score": scores})
         one_per_row: Array = getattr(result, "pvalue", result.estimate)
         shape, columns = np.shape(one_per_row), {}
         for name in FIELDS:

@@ -17,7 +17,7 @@ from reshuffle._drivers.limits import (
     check_distribution_size,
     keeps_distribution,
 )
-from reshuffle._drivers.outputs import Outputs, each_usable
+from reshuffle._drivers.outputs import Outputs, described, each_usable
 from reshuffle._engine import Engine
 from reshuffle._engine.loop import accumulate
 from reshuffle._errors import refuse_past, warn
@@ -96,12 +96,15 @@ def design_key(samples: Samples) -> str:
     return repr(([*map(int, design.sizes)], sums))
 
 
-def _described(title: str, data: CompleteCases, estimator: Estimator, names: Any) -> dict[str, Any]:
+def _described(
+    title: str, cases: Sequence[CompleteCases], estimator: Estimator, names: Any
+) -> dict[str, Any]:
     """The fields that every result of an estimator has."""
-    blocking = data.design.blocking
+    data, blocking = cases[0], cases[0].design.blocking
     about = About(
         title=title, label=estimator.label, features=names or data.samples.feature_names,
         blocks=blocking.kind if blocking else None, design=design_key(data.samples),
+        data=described([x.design for x in cases]),
     )  # fmt: skip
     return {
         "about": about,
@@ -191,7 +194,7 @@ def run_bootstrap(
             n_resamples=total,
             seed=seed,
             bootstrap_distribution=outputs.distribution(kept) if keep else None,
-            **_described(title, cases[0], estimator, names[0]),
+            **_described(title, cases, estimator, names[0]),
         )
     return result, outputs, summaries
 
@@ -230,5 +233,5 @@ def run_jackknife(
             bias=outputs.values(biases),
             standard_error=outputs.values(errors),
             jackknife_distribution=outputs.distribution(values),
-            **_described(title, cases[0], estimator, names[0]),
+            **_described(title, cases, estimator, names[0]),
         )

@@ -1,12 +1,13 @@
 """Puts the complete cases' (outputs · features, k) arrays into the caller's shape and library."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from reshuffle._arrays import Array
+from reshuffle._design import Design
 from reshuffle._errors import DesignError
 from reshuffle._inputs.missing import CompleteCases, warn_of_lost_features
 
@@ -30,6 +31,24 @@ def each_usable(
         lost = sum(x.features for x in cases) - sum(x.features for x in usable)
         warn_of_lost_features(lost, str(errors[0]))
     return usable, done
+
+
+def described(designs: Sequence[Design]) -> str:
+    """Such as "300 rows in groups of 100 and 200; strata: 4". Features' counts can differ."""
+
+    def span(counts: Iterable[int]) -> str:
+        least, most = min(own := [*counts]), max(own)
+        return f"{least:,}" + f" to {most:,}" * (most > least)
+
+    text = f"{span(x.n for x in designs)} rows"
+    *sizes, last = map(span, zip(*(x.sizes for x in designs), strict=True))
+    if sizes:
+        listed = f"groups of {', '.join(sizes)} and {last}"
+        text += f" in {listed if len(sizes) < 6 else f'{len(sizes) + 1} groups'}"
+    for name in ("strata", "clusters"):
+        if getattr(designs[0], name) is not None:
+            text += f"; {name}: {span(int(getattr(x, name).max()) + 1 for x in designs)}"
+    return text
 
 
 class Outputs:

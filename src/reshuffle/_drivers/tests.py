@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from reshuffle._arrays import Array, as_float, ranges_of, stretches
 from reshuffle._backends import Backend
-from reshuffle._design import Design
 from reshuffle._drivers.limits import MOST_TEST_RESAMPLES, keeps_distribution
-from reshuffle._drivers.outputs import Outputs, each_usable
+from reshuffle._drivers.outputs import Outputs, described, each_usable
 from reshuffle._engine import Engine
 from reshuffle._engine.loop import Distribution, Tile, accumulate, in_turn, tiles_of
 from reshuffle._errors import refuse_past
@@ -20,18 +20,18 @@ from reshuffle._inference.adjust import (
     Adjustment,
     cut_like,
     from_pvalues,
-    warn_if_out_of_reach,
+    least_pvalue,
 )
 from reshuffle._inference.maxima import MaxT
 from reshuffle._inference.pvalues import SIGNS, PValues, TailCounts
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._inputs.options import Options, seed_from
-from reshuffle._plans import Plan, Resampler, Units
+from reshuffle._plans import Plan, Resampler
 from reshuffle._results import About, ConfidenceInterval, Deferred, PermutationTestResult
-from reshuffle._statistics.protocol import BoundTest, Observed, TestStatistic
+from reshuffle._statistics.protocol import BoundTest, Null, Observed, TestStatistic
 
-# A null hypothesis: what may be rearranged on a design, and how.
-Null: TypeAlias = Callable[[Design, Backend], Units]
+# Enumerations of different sizes can't be joined, so max-t draws up to this many resamples of each.
+JOINT_RESAMPLES = 99_999
 Counting: TypeAlias = Callable[..., TailCounts]
 
 
@@ -118,13 +118,15 @@ def run_test(
     max_t = by_maxima and partial(MaxT, tail=tail, step_down=by_maxima.step_down)
 
     def bind(data: CompleteCases, independent: int = 0) -> tuple[BoundTest, Resampler]:
-        units = null(data.design, backend)
+        units = choices[id(data)].units(null, data.design, backend)
         count = independent or _resample_count(units.plan, options.n_resamples)
         draws = Resampler(units, engine, seed, count, ranked=not independent, dtype=options.dtype)
-        return statistic.bind(data, draws), draws
+        return choices[id(data)].bind(data, draws), draws
 
     with samples.placement.active(), engine.progress.showing(0):
-        cases, runs = each_usable(cases, bind)
+        parts = [*chain(*each_usable(cases, statistic.choices)[1])]
+        choices = {id(data): own for data, own in parts}
+        cases, runs = each_usable([data for data, _ in parts], bind)
         bounds, resamplers = zip(*runs, strict=True)
         statistics, estimates, _, _, varies = zip(*(x.observed for x in bounds), strict=True)
         resamples, exact = max(x.resamples for x in resamplers), all(x.exact for x in resamplers)
@@ -132,9 +134,12 @@ def run_test(
         size = resamples * outputs.size
         keep = keeps_distribution(options.keep_distribution, size, adjusted=bool(method))
         results: Sequence[PValues] = []
-        if max_t and len(cases) > 1:  # Features with different gaps need as many resamples each.
-            each = zip(cases, runs, strict=True)
-            own = [bind(data, resamples) if run[1].exact else run for data, run in each]
+        if max_t and len(cases) > 1:  # Each share of the features needs as many resamples.
+            each, asked = zip(cases, runs, strict=True), min(options.n_resamples, JOINT_RESAMPLES)
+            own = [
+                bind(data, max(resamples, int(asked))) if run[1].exact else run
+                for data, run in each
+            ]
             whole = _side_by_side([bound for bound, _ in own], backend)
             joint, _ = _tally(whole, own[0][1], max_t, keep=False)
             results = [*map(PValues, *(cut_like(x, varies) for x in joint))]
@@ -144,13 +149,13 @@ def run_test(
             alone, scores = zip(*(_tally(*run, count, keep=keep) for run in runs), strict=True)
             pairs = zip(alone, results or alone, strict=True)
             results = [x._replace(adjusted=y.adjusted) for x, y in pairs]
-        if options.adjust and not exact:
-            warn_if_out_of_reach(options.adjust, varies, resamples, len(SIGNS[tail]))
+        least = least_pvalue(options.adjust, varies, resamples, len(SIGNS[tail]), exact=exact)
         p, low, high, _ = zip(*results, strict=True)
         centre = bounds[0].null_value
         if len(cases) > 1 or not isinstance(centre, float):
             centre = outputs.values([x.null_value + 0 * y for x, y in zip(bounds, p, strict=True)])
-        label, estimate_label = statistic.labels(samples.design)
+        named = zip(*(choices[id(x)].labels(x.design) for x in cases), strict=True)
+        label, estimate_label = (" or ".join(dict.fromkeys(filter(None, x))) for x in named)
         return PermutationTestResult(
             statistic=outputs.values(statistics),
             # Several estimates for a feature, such as coefficients, go on a leading axis.
@@ -165,9 +170,10 @@ def run_test(
             seed=seed,
             backend=backend.name,
             about=About(
-                title=title, label=label, estimate_label=estimate_label, tail=tail,
+                title=title, label=label, estimate_label=estimate_label or None, tail=tail,
                 features=bounds[0].names or samples.feature_names, null_value=centre,
-                adjust=options.adjust,
+                adjust=options.adjust, least_pvalue=least,
+                data=described([x.design for x in cases]),
             ),
             null_distribution=_null_distribution(bounds, scores, outputs) if keep else None,
         )  # fmt: skip

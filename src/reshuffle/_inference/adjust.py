@@ -91,11 +91,20 @@ def from_pvalues(method: Adjustment, each: Sequence[Array], varies: Sequence[Arr
     return cut_like(_by_rank(p.T, members.T, family_first(p, members), method.of_pvalues).T, each)
 
 
-def warn_if_out_of_reach(method: str, varies: Sequence[Array], resamples: int, sides: int) -> None:
-    family = sum(int(namespace(x).count_nonzero(x)) for x in varies)
-    needed = 20 * sides * (max(family, 1) if ADJUSTMENTS[method].grows_with_family else 1)
-    if resamples + 1 < needed:
+def least_pvalue(
+    method: str | None, varies: Sequence[Array], resamples: int, sides: int, *, exact: bool
+) -> float:
+    """The least that any feature could get. If adjusting leaves that above 5%, it warns."""
+    least = sides / (resamples + (not exact))
+    if method is None:
+        return min(least, 1)
+    family = 1
+    if ADJUSTMENTS[method].grows_with_family:
+        family = max(sum(int(namespace(x).count_nonzero(x)) for x in varies), 1)
+    if least * family > 0.05 * (1 + 1e-9):
+        remedy = "It takes more observations" if exact else f"Use at least {20 * sides * family:,}"
         warn(
-            f"With {resamples:,} resamples, no p-value adjusted by {method!r} can reach 5%. Use "
-            f"at least {needed:,}" + (", or adjust='max-t'." if needed > 20 * sides else ".")
+            f"With {resamples:,} {'arrangements' if exact else 'resamples'}, no p-value adjusted "
+            f"by {method!r} can reach 5%. {remedy}" + ", or adjust='max-t'" * (family > 1) + "."
         )
+    return min(least * family, 1)

@@ -8,7 +8,7 @@ from operator import or_
 import numpy as np
 
 from reshuffle._arrays import Array, Integers, as_float, row_major, widened
-from reshuffle._backends import Backend
+from reshuffle._backends import Backend, Segments
 from reshuffle._design import Design
 from reshuffle._errors import warn
 from reshuffle._inputs.samples import Samples
@@ -38,22 +38,31 @@ class CompleteCases:
     def length(self) -> int:
         return sum(x.shape[-1] for x in self.arrays)
 
+    def subset(self, chosen: Array) -> "CompleteCases":
+        """The features that these host flags mark."""
+        own, xp = np.flatnonzero(chosen), self.backend.xp
+        taken = self.backend.asarray(own)
+        arrays = [x if x.shape[0] == 1 else xp.take(x, taken, axis=0) for x in self.arrays]
+        positions = own if self.positions is None else self.positions[own]
+        return replace(self, arrays=arrays, shape=own.shape, positions=positions)
+
     def tile(self, features: slice) -> list[Array]:
         return [x if x.shape[0] == 1 else x[features, :] for x in self.arrays]
 
 
-def _refuse_inner_gaps(samples: Samples, gaps: list[Array]) -> None:
-    xp = samples.placement.backend.xp
-    for name, gap in zip(samples.names, gaps, strict=True):
-        runs = xp.count_nonzero(gap[:, :-1] & ~gap[:, 1:], axis=-1) + xp.astype(
-            ~gap[:, 0], xp.int64
+def _refuse_inner_gaps(name: str, gap: Array, design: Design, backend: Backend) -> None:
+    """Each stratum is a series of its own."""
+    series = design.by_stratum(backend) or Segments(backend, np.zeros(design.n, np.int64))
+    before = np.empty(design.n, np.int64)
+    before[series.order] = np.roll(series.order, 1)
+    follows = backend.asarray(series.order[series.bounds[series.codes]] != np.arange(design.n))
+    continues = follows & ~backend.xp.take(gap, backend.asarray(before), axis=-1)
+    if backend.xp.any(series.sums(as_float(~gap & ~continues)) > 1):
+        raise ValueError(
+            f"{name} has missing values inside the series. Leaving them out would make "
+            "neighbours of points that were not, so nan_policy='omit' only trims the ends. "
+            "Fill the gaps, or analyse one unbroken stretch."
         )
-        if xp.any(runs > 1):
-            raise ValueError(
-                f"{name} has missing values inside the series. Leaving them out would make "
-                "neighbours of points that were not, so nan_policy='omit' only trims the ends. "
-                "Fill the gaps, or analyse one unbroken stretch."
-            )
 
 
 def warn_of_lost_features(count: int, cause: str) -> None:
@@ -78,7 +87,9 @@ def _split(samples: Samples, *, same_rows: bool) -> list[CompleteCases]:
     if samples.paired:
         gaps = [reduce(or_, gaps)] * len(gaps)
     if samples.design.in_time_order:
-        _refuse_inner_gaps(samples, gaps)
+        names = [" or ".join(samples.names)] if samples.paired else samples.names
+        for name, gap, own in zip(names, gaps, samples.design.each_sample(), strict=False):
+            _refuse_inner_gaps(name, gap, own, backend)
     sizes = backend.to_host(xp.stack([xp.count_nonzero(~gap, axis=-1) for gap in gaps], axis=-1))
     patterns = [backend.to_host(gap) for gap in gaps] if same_rows else []
     keys = np.packbits(np.hstack(patterns), axis=1) if same_rows else sizes

@@ -118,7 +118,7 @@ class Problem:
         unsupervised = y is None and resamples == 1 and not classifier
         values = np.zeros(rows) if unsupervised else _targets(model, y, rows)
         check_same_index([("`X`", X, 0), ("`y`", y, 0)])
-        design = design_of({"`X`": X}, [rows], options)
+        design = design_of({"`X`": X, "`y`": y}, [rows], options)
         strata, clusters = (
             None if given is None else complete_labels(given, name, rows)
             for given, name in ((options.strata, "`strata`"), (options.clusters, "`clusters`"))

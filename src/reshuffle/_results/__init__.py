@@ -49,6 +49,10 @@ class About:
     blocks: str | None = None
     # The same: a checksum of the samples' sizes and labels. Older stored results have none.
     design: str | None = None
+    # The rows, groups, strata and clusters that it ran on. Older stored results don't say.
+    data: str | None = None
+    # For a test: the least p-value, after any adjustment, that its resamples could have given.
+    least_pvalue: float | None = None
 
 
 class Deferred:
@@ -277,9 +281,9 @@ class CrossValidationResult(_Result):
     Attributes
     ----------
     estimate
-        The mean of the scores.
+        The mean of the scores, or the pooled score.
     scores
-        Each fold's score.
+        Each fold's score. If pooled, the one score.
     seed
         Pass it as `rng` to repeat the folds of a splitter that has no seed of its own.
     backend

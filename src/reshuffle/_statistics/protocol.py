@@ -8,10 +8,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from reshuffle._arrays import Array, namespace
+from reshuffle._backends import Backend
 from reshuffle._design import Design
 from reshuffle._engine.loop import BoundStatistic
 from reshuffle._inputs.missing import CompleteCases
-from reshuffle._plans import Resampler
+from reshuffle._plans import Resampler, Units
 
 Tail: TypeAlias = Literal["greater", "less", "double", "absolute"]
 # A call's samples, by the names that errors use.
@@ -70,6 +71,13 @@ class TestStatistic(Statistic):
     def bind(self, data: CompleteCases, resampler: Resampler) -> BoundTest:
         """It raises if the data's design has no valid test of it."""
 
+    def choices(self, data: CompleteCases) -> "list[Choice]":
+        """The statistic to bind to each share of the features."""
+        return [(data, self)]
+
+    def units(self, null: "Null", design: Design, backend: Backend) -> Units:
+        return null(design, backend)
+
     def labels(self, design: Design) -> tuple[str, str | None]:
         """What the statistic and the estimate are on this design."""
         return self.label, self.estimate_label
@@ -81,6 +89,11 @@ class TestStatistic(Statistic):
         if alternative == "greater" or self.upper_tail:
             return self, "greater"
         return self, "double" if two_sided == "double" else "absolute"
+
+
+Choice: TypeAlias = tuple[CompleteCases, TestStatistic]
+# A null hypothesis: what may be rearranged on a design, and how.
+Null: TypeAlias = Callable[[Design, Backend], Units]
 
 
 def require_defined(values: Array, shape: Sequence[int], start: int = 0) -> None:

@@ -146,7 +146,8 @@ def paired(statistic: Any, vectorized: bool | None) -> TestStatistic:
     function = statistic.function if isinstance(statistic, Rows) else statistic
     if callable(statistic) and (known.columns if known else positional_count(function)) == 2:
         return callable_test(statistic, swap_pairs, vectorized)
-    return one_sample(statistic, vectorized)
+    chosen = one_sample(statistic, vectorized)
+    return location.PAIRED_AUTO if chosen is location.STATISTICS["auto"] else chosen
 
 
 def two_sample(statistic: Any, vectorized: bool | None) -> TestStatistic:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from reshuffle._arrays import Array, DType
+from reshuffle._arrays import Array, DType, as_float
 from reshuffle._backends.base import Cost, KernelBackend
 from reshuffle._backends.cpu.packing import Packed, pack, unpack
 
 KERNEL_FILES = (
     "blocks", "generator", "groups", "lagged", "masks", "order_statistics", "ordered",
-    "replacement", "shifts", "shuffles", "tally",
+    "replacement", "shifts", "shuffles", "skew", "tally",
 )  # fmt: skip
 
 
@@ -92,6 +92,32 @@ class CpuBackend(KernelBackend):
         out = np.empty(top.shape)
         self.run("over_root", top.ravel(), variance.ravel(), noise, out.ravel())
         return out
+
+    def corrected_mean(self, sums: Sequence[Array], n: int, noise: float) -> Array:
+        out, flat = np.empty(sums[0].shape), (np.ravel(as_float(x)) for x in sums)
+        self.run("corrected_mean", *flat, float(n), noise, out.ravel())
+        return out
+
+    def corrected_difference(self, sums: Sequence[Array], n1: int, n2: int) -> Array:
+        scales, ratios = np.empty((2, *sums[0].shape))
+        given = (np.ascontiguousarray(x, np.float64) for x in sums)
+        self.run("corrected_difference", *given, float(n1), float(n2), scales, ratios)
+        scales *= np.log1p(ratios, out=ratios)
+        return scales
+
+    def corrected_coefficient(self, sums: Sequence[Array], design: tuple[float, ...]) -> Array:
+        scales, ratios = np.empty((2, sums[0].size))
+        flat = (np.ravel(as_float(x)) for x in sums)
+        self.run("corrected_coefficient", *flat, design, scales, ratios)
+        scales *= np.log1p(ratios, out=ratios)
+        return scales.reshape(sums[0].shape)
+
+    def corrected_groups(self, t: Array, skewness: Array, inverse_freedom: Array) -> Array:
+        given = [np.ascontiguousarray(x.mT).reshape(-1, t.shape[-2]) for x in (t, skewness)]
+        scales, ratios = np.empty((2, *given[0].shape))
+        self.run("corrected_groups", *given, inverse_freedom, scales, ratios)
+        scales *= np.log1p(ratios, out=ratios)
+        return scales.reshape(t.mT.shape).mT
 
     def signed_totals(self, weights: Array, order: Array, first: Array, end: Array) -> Array:
         out = np.empty((len(order), weights.shape[1], first.shape[1]))

@@ -18,14 +18,14 @@ import numpy as np
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 
-from reshuffle._backends import constants
+from reshuffle._backends import constants, skew
 
 # A folder's limit. It has room for several versions, which environments may use side by side.
 MOST_BYTES = 2**27
 
 _HERE = Path(__file__).parent
 # A kernel holds the code of its helpers and constants, whatever file they are in.
-_SOURCES = [*sorted(_HERE.glob("*.py")), Path(constants.__file__)]
+_SOURCES = [*sorted(_HERE.glob("*.py")), Path(constants.__file__), Path(skew.__file__)]
 _BUILD = (
     hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest(),
     sys.version,

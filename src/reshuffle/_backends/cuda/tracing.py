@@ -203,7 +203,10 @@ NAMESPACE = SimpleNamespace(
     __name__=__name__,
     **{name: getattr(np, name) for name in ("finfo", "isdtype", "inf", "nan", "bool")},
     **{dtype.name: dtype.type for dtype in C_TYPES if dtype.kind != "b"},
-    **{name: _operator(name + "({0})", real=True) for name in ("sqrt", "floor", "ceil", "log2")},
+    **{
+        name: _operator(name + "({0})", real=True)
+        for name in ("sqrt", "floor", "ceil", "log", "log2", "log1p")
+    },
     abs=abs,
     round=_operator("rint({0})", real=True),
     hypot=_operator("hypot({0}, {1})", real=True),

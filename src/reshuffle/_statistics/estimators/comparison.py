@@ -9,11 +9,12 @@ import numpy as np
 from reshuffle._arrays import Array, Integers, average
 from reshuffle._backends import CPU, Backend, Segments
 from reshuffle._design import CONFOUNDED, Design
+from reshuffle._engine import Engine
 from reshuffle._errors import DesignError
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler, Units
 from reshuffle._statistics.estimators.contrast import Cell, Contrast
-from reshuffle._statistics.estimators.means import Means
+from reshuffle._statistics.estimators.means import MEAN, Means
 from reshuffle._statistics.estimators.protocol import (
     BoundEstimator,
     Estimator,
@@ -23,8 +24,8 @@ from reshuffle._statistics.estimators.protocol import (
 )
 from reshuffle._statistics.estimators.quantiles import Quantile
 from reshuffle._statistics.groups import clusters
-from reshuffle._statistics.groups.statistics import WELCH
-from reshuffle._statistics.protocol import BoundTest
+from reshuffle._statistics.groups.statistics import AUTO
+from reshuffle._statistics.protocol import Choice
 from reshuffle._statistics.tiles import Binder, FastTest
 
 
@@ -164,44 +165,44 @@ class SmoothComparison(Comparison):
 class SmoothComparisonTest(FastTest):
     """The difference over its standard error.
 
-    Strata, and clusters that span the groups, have tests for a difference in means. Jackknife
-    pseudo-values (Tukey 1958) turn any function of means into one.
+    A mean takes the default test of two samples. With strata, or clusters that span the groups,
+    jackknife pseudo-values (Tukey 1958) turn any function of means into a mean.
     """
 
     means: Means
 
-    def _compared(self, design: Design) -> Design | None:
-        """The design of the pseudo-values, if they are needed."""
-        rows, _ = _standardised(design)
-        needed = design.strata is not None or design.clusters_span_groups
-        return design.select(np.concatenate(rows)) if needed else None
+    def choices(self, data: CompleteCases) -> list[Choice]:
+        design, backend = data.design, data.backend
+        if self.means is not MEAN and design.strata is None and not design.clusters_span_groups:
+            return [(data, self)]
+        groups, weights = _standardised(design)
+        engine, xp = Engine(backend), backend.xp
+        sides = [[*map(backend.asarray, (x, weights[None, x] * len(x)))] for x in groups]
 
-    def relabelling(self, design: Design, backend: Backend) -> Units:
-        return (self._compared(design) or design).relabelling(backend)
-
-    def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
-        if (design := self._compared(data.design)) is None:
-            return lambda columns: clusters.of_means(
-                resampler, [*map(resampler.in_order, columns)], self.means, studentized=True
-            )
-        welch, (groups, weights) = WELCH.on(design, resampler), _standardised(data.design)
-        sides = [
-            [*map(data.backend.asarray, (rows, weights[None, rows] * len(rows)))] for rows in groups
-        ]
-
-        def bind(columns: Sequence[Array]) -> BoundTest:
+        def values(tile: slice) -> Iterator[Array]:
             """A group's weighted mean of these has the statistic's value and variance."""
-            xp, values, first = resampler.backend.xp, [], None
+            first = None
             for rows, weights in sides:
-                own = [*(xp.take(x, rows, axis=-1) for x in columns), weights]
-                bound = self.means.weighted().of_rows(own, resampler.engine)
+                own = [xp.take(x, rows, axis=-1) for x in data.tile(tile)]
+                if self.means is MEAN:
+                    yield own[0]
+                    continue
+                bound = self.means.weighted().of_rows([*own, weights], engine)
                 first = first or bound
                 influence = (bound.estimate - bound.leave_one_out()) * (rows.shape[0] / weights - 1)
                 estimate = from_zero(origin_gap(bound.origin, first.origin), bound.estimate)
-                values.append(estimate + influence - average(influence * weights))
-            return welch(values)
+                yield estimate + influence - average(influence * weights)
 
-        return bind
+        with np.errstate(all="ignore"):
+            tiles = zip(*map(values, engine.tiles(data.features, data.length)), strict=True)
+            arrays = [xp.concat(list(each)) for each in tiles]
+        apart = replace(design.select(np.concatenate(groups)), labels=None)
+        return AUTO.choices(replace(data, arrays=arrays, design=apart))
+
+    def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
+        return lambda columns: clusters.of_means(
+            resampler, [*map(resampler.in_order, columns)], self.means, studentized=True
+        )
 
 
 def comparison(estimator: Estimator, *, relative: bool) -> Comparison:

@@ -1,6 +1,7 @@
 """Statistics of relabelled groups whose sizes can vary, because whole clusters move."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from reshuffle._arrays import (
     Array,
@@ -10,6 +11,7 @@ from reshuffle._arrays import (
     fused,
     largest,
     namespace,
+    norm,
     pick,
     ranges_of,
     running_total,
@@ -20,13 +22,13 @@ from reshuffle._backends.base import Start
 from reshuffle._engine.loop import Batch
 from reshuffle._plans import Resampler
 from reshuffle._statistics.estimators.delta import Delta
-from reshuffle._statistics.estimators.means import Means
+from reshuffle._statistics.estimators.means import MEAN, Means
 from reshuffle._statistics.groups.k_samples import welch_formula
 from reshuffle._statistics.groups.summaries import contrast
 from reshuffle._statistics.order import quantile_ties, quantiles_of_counts
 from reshuffle._statistics.protocol import BoundTest, Observed
 from reshuffle._statistics.ranks import order_within
-from reshuffle._statistics.rounding import relative_noise, resolution, subtract
+from reshuffle._statistics.rounding import Standardised, relative_noise, resolution, subtract
 from reshuffle._statistics.ties import ratio, ties
 
 
@@ -101,6 +103,10 @@ def of_means(
             return formula(*summaries(means))
         return formula([form.combine(size, *x) for size, x in zip(sizes, means, strict=True)], ())
 
+    if units.strata and units.strata.count > 1:  # Its units are in order of stratum first.
+        terms = [
+            xp.take(x, resampler.backend.asarray(resampler.plan.observed), axis=-1) for x in terms
+        ]
     values, errors = summaries(_group_means(terms, sizes))
     noise = relative_noise(columns, resampler.epsilon(form.terms[0]), centres=True)
     observed = _observed_means(
@@ -108,6 +114,19 @@ def of_means(
     )
     nanoseconds = sums.cost.nanoseconds + 20 * len(terms) * len(sizes) * values[0].shape[0]
     return BoundTest(score, sums.cost._replace(nanoseconds=nanoseconds), observed)
+
+
+def within_strata(resampler: Resampler, data: Standardised) -> BoundTest:
+    """The same, of the rows' distances from their strata's means."""
+    xp, clusters = resampler.backend.xp, resampler.units.clusters
+    assert clusters is not None
+    # If the totals are only rounding, every cluster sits at its stratum's mean.
+    floor = 2 * data.error * float(clusters.sizes.max()) ** 0.5 + 1e-12
+    z = xp.where(norm(clusters.sums(data.z)) > floor, data.z, 0.0)
+    bound = of_means(resampler, [z], MEAN, studentized=True)
+    own = bound.observed
+    slack = xp.where(xp.isinf(own.statistic), 0.0, 8 * data.error * (1 + abs(own.statistic)))
+    return replace(bound, observed=own._replace(low=own.low - slack, high=own.high + slack))
 
 
 def of_quantiles(

@@ -7,17 +7,21 @@ from functools import partial
 import numpy as np
 
 from reshuffle._arrays import Array, Integers, namespace, pooled
-from reshuffle._backends import Segments
+from reshuffle._backends import Backend, Segments
 from reshuffle._design import CONFOUNDED, Design
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler, Units
+from reshuffle._statistics import corrected
+from reshuffle._statistics.automatic import Automatic, by_feature
 from reshuffle._statistics.estimators.means import MEAN, Means
-from reshuffle._statistics.groups import clusters, k_samples, two_samples
+from reshuffle._statistics.groups import clusters, k_samples, two_samples, two_valued
 from reshuffle._statistics.groups.summaries import contrast, quantile_contrast
-from reshuffle._statistics.protocol import BoundTest, Tail, TestStatistic
+from reshuffle._statistics.protocol import BoundTest, Choice, Null, Tail, TestStatistic
 from reshuffle._statistics.ranks import RANKS, VALUES, Scores
+from reshuffle._statistics.regression.corrected import CorrectedLinear
 from reshuffle._statistics.regression.linear import Linear, Scaling
 from reshuffle._statistics.regression.model import Model, linear_model
+from reshuffle._statistics.regression.skewness import too_skewed
 from reshuffle._statistics.rounding import Standardised, capped, standardise
 from reshuffle._statistics.ties import squared
 from reshuffle._statistics.tiles import Binder, FastTest, PlainBinder
@@ -66,17 +70,30 @@ class GroupStatistic(FastTest):
     estimate_label: str | None = MEANS
     # What the estimate is without strata, if it compares medians there.
     medians_label: str | None = None
+    # Whether rows are shuffled though their clusters hold several groups.
+    shuffles_rows: bool = False
+    # For two groups without clusters.
+    corrects_skew: bool = False
 
     def labels(self, design: Design) -> tuple[str, str | None]:
         name, kind = self.label, "F" if self.upper_tail else "t"
         stratified = design.strata is not None
         if design.clusters is not None and self.scaling is not Scaling.COEFFICIENT:
-            name = f"cluster-robust {kind}{self.scores.label}"
-        elif stratified and self.scaling in (Scaling.ROBUST, Scaling.SCORE):
+            name = self.scaling.clustered_name(
+                kind + self.scores.label, shuffled=self.shuffles_rows
+            )
+        elif (
+            stratified
+            and not self.corrects_skew
+            and self.scaling in (Scaling.ROBUST, Scaling.SCORE)
+        ):
             name = f"robust {kind}" if self.scaling is Scaling.ROBUST else "score statistic"
             name += self.scores.label
         estimate = self.estimate_label if stratified else self.medians_label or self.estimate_label
         return name + " within strata" * stratified, estimate
+
+    def units(self, null: Null, design: Design, backend: Backend) -> Units:
+        return (Design.shuffles_of_rows if self.shuffles_rows else null)(design, backend)
 
     def _of_scores(
         self, design: Design, resampler: Resampler, of_rows: Model
@@ -85,19 +102,27 @@ class GroupStatistic(FastTest):
         units, strata = resampler.units, design.by_stratum(resampler.backend)
         scaling = self.scaling.with_clusters if units.clusters else self.scaling
         if design.clusters_span_groups:
-            model = _group_model(design.groups, design.strata, design.clusters)
-            linear = Linear(model, scaling, resampler)
-            return lambda x: linear(standardise(x, strata=strata))
+            own = design if units.rows is None else design.select(units.rows)
+            model = _group_model(own.groups, own.strata, own.clusters)
+            linear = Linear(replace(model, flips=not self.shuffles_rows), scaling, resampler)
+            strata = own.by_stratum(resampler.backend)
+            return lambda x: linear(standardise(resampler.in_order(x), strata=strata))
+        studentized = scaling is not Scaling.COEFFICIENT
         if units.clusters and strata is None:
-            studentized = scaling is not Scaling.COEFFICIENT
             return lambda x: clusters.of_means(resampler, [x], MEAN, studentized=studentized)
+        if units.clusters and studentized:
+            return lambda x: clusters.within_strata(resampler, standardise(x, strata=strata))
         groups = np.empty(units.plan.n, np.int64)
         groups[units.plan.observed] = np.repeat(range(len(design.sizes)), units.plan.group_sizes)
         model = _group_model(groups, units.strata.codes if units.strata else None)
-        if units.clusters and scaling is Scaling.COEFFICIENT:  # A total stands for its rows.
+        if units.clusters:  # A total stands for its rows.
             scale = of_rows.to_coefficients**2 / model.to_coefficients
             model = replace(model, to_coefficients=scale)
-        linear = Linear(model, scaling, resampler)
+        linear = (
+            CorrectedLinear(model, resampler)
+            if self.corrects_skew
+            else Linear(model, scaling, resampler)
+        )
         if units.clusters:
             return lambda x: linear(_cluster_totals(standardise(x, strata=strata), units))
         return lambda x: linear(standardise(resampler.in_order(x), strata=units.strata))
@@ -119,7 +144,8 @@ class GroupStatistic(FastTest):
 
         def bind(samples: Sequence[Array]) -> BoundTest:
             bound = of_scores(self.scores.of(pooled(samples), strata)).estimating(estimate(samples))
-            return squared(bound) if self.upper_tail and len(samples) == 2 else bound
+            square = corrected.squared_z if self.corrects_skew else squared
+            return square(bound) if self.upper_tail and len(samples) == 2 else bound
 
         return bind
 
@@ -177,11 +203,44 @@ class SmoothDifference(FastTest):
         return (super().bind if data.design.is_plain else self.otherwise.bind)(data, resampler)
 
 
+def _automatic(
+    data: CompleteCases, welch: GroupStatistic, pooled: GroupStatistic, corrected: GroupStatistic
+) -> list[Choice]:
+    design = data.design
+    if design.clusters_span_groups:
+        flipped = replace(welch, scaling=Scaling.JACKKNIFE)
+        flags = too_skewed(_group_model(design.groups, design.strata), design, data.backend)
+        return by_feature(data, flags, replace(flipped, shuffles_rows=True), flipped)
+    # In groups of one size, the skews cancel if the shapes are alike.
+    if design.clusters is not None or len(set(design.sizes)) == 1:
+        return [(data, welch)]
+    if design.is_plain:
+        return by_feature(data, two_valued.has_two_values, pooled, corrected)
+    if len(design.sizes) == 2:
+        return [(data, corrected)]
+    return by_feature(data, two_valued.has_two_values, _F, welch)
+
+
 _ForK = partial(GroupStatistic, upper_tail=True, estimate_label="largest mean - smallest")
 WELCH = GroupStatistic(label="Welch's t", scaling=Scaling.ROBUST, plain=two_samples.welch)
+_T = GroupStatistic(label="Student's t", scaling=Scaling.CLASSICAL, plain=two_samples.t)
+_Z = replace(WELCH, label=corrected.LABEL, plain=corrected.two_samples, corrects_skew=True)
+_WELCH_F = _ForK(label="Welch's F", scaling=Scaling.ROBUST, plain=k_samples.welch)
+_F = _ForK(label="ANOVA F", scaling=Scaling.CLASSICAL, plain=k_samples.f)
+_Z2 = replace(
+    _WELCH_F, label="skew-corrected chi-squared", plain=corrected.k_samples, corrects_skew=True
+)
+_G = replace(
+    _F, label="likelihood ratio G", plain=partial(two_valued.likelihood_ratio, signed=False)
+)
+_ROOT_G = replace(
+    _T, label="likelihood-ratio z", plain=partial(two_valued.likelihood_ratio, signed=True)
+)
+AUTO = Automatic(rule=partial(_automatic, welch=WELCH, pooled=_ROOT_G, corrected=_Z))
 TWO_SAMPLE: dict[str, TestStatistic] = {
+    "auto": AUTO,
     "welch": WELCH,
-    "t": GroupStatistic(label="Student's t", scaling=Scaling.CLASSICAL, plain=two_samples.t),
+    "t": _T,
     "mean": GroupStatistic(
         label="difference in means", scaling=Scaling.COEFFICIENT, plain=two_samples.mean,
         estimate_label=None,
@@ -194,8 +253,11 @@ TWO_SAMPLE: dict[str, TestStatistic] = {
     "ks": KolmogorovSmirnov(label="Kolmogorov-Smirnov D", estimate_label=MEDIANS),
 }  # fmt: skip
 K_SAMPLE: dict[str, TestStatistic] = {
-    "welch": _ForK(label="Welch's F", scaling=Scaling.ROBUST, plain=k_samples.welch),
-    "f": _ForK(label="ANOVA F", scaling=Scaling.CLASSICAL, plain=k_samples.f),
+    "auto": Automatic(
+        rule=partial(_automatic, welch=_WELCH_F, pooled=_G, corrected=_Z2), upper_tail=True
+    ),
+    "welch": _WELCH_F,
+    "f": _F,
     "rank": _ForK(
         label="Kruskal-Wallis H", scaling=Scaling.SCORE, scores=RANKS, plain=k_samples.kruskal,
         medians_label="largest median - smallest",

@@ -4,16 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from reshuffle._arrays import Array, nonzero_or_one, quantile_of_sorted
+from reshuffle._arrays import Array, as_float, fused, namespace, nonzero_or_one, quantile_of_sorted
 from reshuffle._design import Design
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler
+from reshuffle._statistics import corrected
+from reshuffle._statistics.automatic import Refused, by_feature
 from reshuffle._statistics.location import signs
-from reshuffle._statistics.protocol import BoundTest, TestStatistic
+from reshuffle._statistics.protocol import BoundTest, Choice, TestStatistic
 from reshuffle._statistics.regression.linear import Linear, Scaling
 from reshuffle._statistics.regression.model import mean_model
 from reshuffle._statistics.rounding import Differences, Standardised, differences
 from reshuffle._statistics.tiles import Binder, FastTest, PlainBinder
+
+# With this many expected, a sample has none under 1% of the time.
+LEAST_EVENTS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +34,8 @@ class Location(FastTest):
     def labels(self, design: Design) -> tuple[str, str | None]:
         if design.clusters is None or self.scaling is Scaling.COEFFICIENT:
             return super().labels(design)
-        return "cluster-robust t" + " of signed ranks" * bool(self.scores), self.estimate_label
+        kind = "t" + " of signed ranks" * bool(self.scores)
+        return self.scaling.clustered_name(kind), self.estimate_label
 
     def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
         if data.design.clusters is None:
@@ -57,7 +63,45 @@ class LocationQuantile(FastTest):
         return partial(signs.quantile, resampler, q=self.q)
 
 
+_FEW_EVENTS = Refused(
+    reason=f"The data is 0s and 1s, and `popmean` expects fewer than {LEAST_EVENTS} of one of "
+    "them. Flipping signs can't test such a rate: use scipy.stats.binomtest, or `bootstrap` for an "
+    "interval."
+)
+
+
+@fused
+def _few_events(samples: Sequence[Array], units: int) -> Array:
+    x, rate = (as_float(own) for own in samples)
+    xp, rate = namespace(x), rate[:, :1]
+    rare = (
+        (rate > 0)
+        & (rate < 1)
+        & (rate != 0.5)
+        & (xp.minimum(rate, 1 - rate) * units < LEAST_EVENTS)
+    )
+    return xp.all((x == 0) | (x == 1), axis=-1, keepdims=True) & rare
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CorrectedLocation(Location):
+    def choices(self, data: CompleteCases) -> list[Choice]:
+        """A sample with no events looks like proof that the rate is below any `popmean`."""
+        if len(data.arrays) == 1:
+            return [(data, self)]
+        flags = partial(_few_events, units=data.design.n)
+        return by_feature(data, flags, _FEW_EVENTS, self)
+
+
+# Without clusters, pairs keep Student's t: under the usual null hypothesis, they are symmetric.
+PAIRED_AUTO = Location(
+    label="Student's t", estimate_label="mean", plain=signs.t, scaling=Scaling.JACKKNIFE
+)
 STATISTICS: dict[str, TestStatistic] = {
+    "auto": _CorrectedLocation(
+        label=corrected.LABEL, estimate_label="mean", plain=corrected.one_sample,
+        scaling=Scaling.JACKKNIFE,
+    ),
     "t": Location(
         label="Student's t", estimate_label="mean", plain=signs.t, scaling=Scaling.CLASSICAL
     ),

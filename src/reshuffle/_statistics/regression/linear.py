@@ -5,13 +5,15 @@ whose coefficients are resampled sums too.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from enum import Enum
 from itertools import combinations_with_replacement
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from reshuffle._arrays import Array, fused, namespace, nonzero_or_one, total
-from reshuffle._backends import Segments
+from reshuffle._arrays import Array, dot, fused, namespace, nonzero_or_one, row_major, total
+from reshuffle._backends import Cost, Segments
+from reshuffle._engine.loop import Batch
 from reshuffle._plans import Resampler, Sums
 from reshuffle._statistics.protocol import BoundTest, Observed
 from reshuffle._statistics.regression.model import Model
@@ -29,6 +31,7 @@ class Scaling(Enum):
     """What a tested coefficient is divided by."""
 
     ROBUST = "the HC2 standard error (MacKinnon and White 1985), or with clusters CR2"
+    JACKKNIFE = "with clusters, the CR3 standard error (MacKinnon, Nielsen and Webb 2023)"
     CLASSICAL = "the standard error under one variance for all rows"
     CORRELATION = "the length of the null model's residuals"
     SCORE = "the spread that shuffling gives it"
@@ -39,10 +42,25 @@ class Scaling(Enum):
         """A cluster's rows are not independent, so no standard error may count them as such."""
         return Scaling.ROBUST if self in (Scaling.CLASSICAL, Scaling.SCORE) else self
 
+    def clustered_name(self, kind: str, *, shuffled: bool = False) -> str:
+        prefix = "cluster-jackknife" if self is Scaling.JACKKNIFE else "cluster-robust"
+        return f"{prefix} {kind}" + " of shuffled rows" * shuffled
+
 
 # The upper triangle of a covariance matrix, in the order of `Model.pairs`.
 Covariances: TypeAlias = Sequence[Array]
 MOST_SANDWICH_VALUES = 2**27
+
+
+class Residuals(NamedTuple):
+    """The null model's, scaled to length 1."""
+
+    values: Array
+    varies: Array
+    # The rounding errors of the values, of a part, and of a resample's variance.
+    error: Array
+    part_error: Array
+    noise: float
 
 
 def _rows(x: Array) -> list[Array]:
@@ -123,6 +141,8 @@ class Linear:
         self, model: Model, scaling: Scaling, resampler: Resampler, *, per_column: bool = True
     ) -> None:
         """`per_column` divides Wald's statistic by the number of columns, as F is."""
+        if scaling is Scaling.JACKKNIFE:
+            model, scaling = replace(model, jackknifed=True), Scaling.ROBUST
         self._resampler, backend = resampler, resampler.backend
         self._model, self._scaling, self._xp = model, scaling, backend.xp
         self._backend, self._count = backend, len(model.tested)
@@ -132,12 +152,13 @@ class Linear:
         self._tested = backend.asarray(model.tested)
         self._to_coefficients = backend.asarray(model.to_coefficients)
         self._clusters = None if model.clusters is None else Segments(backend, model.clusters)
-        self._unit_variance = (
-            1 / model.freedom if scaling in (Scaling.CLASSICAL, Scaling.SCORE) else 1.0
-        )
+        self._unit_variance = 1 / model.freedom if scaling is Scaling.CLASSICAL else 1.0
         self._basis = backend.asarray(
             model.tested if scaling in (Scaling.SCORE, Scaling.COEFFICIENT) else model.basis
         )
+        if scaling is Scaling.SCORE:
+            self._shuffling = _rows(backend.asarray(model.shuffling_weights))
+            self._unit_variance = float(model.shuffling_weights.max())
         if scaling is Scaling.ROBUST:
             sums = len(model.pairs) * len(model.basis)
             if sums > 200 and sums * model.tested.shape[1] > MOST_SANDWICH_VALUES:
@@ -169,7 +190,8 @@ class Linear:
         Flips don't change c, which is then returned beside the sums.
         """
         if self._scaling is not Scaling.ROBUST and not self._clusters:
-            return self._resampler.products([(r, _rows(self._basis))]), []
+            fixed = self._observed(r)[1] if self._scaling is Scaling.SCORE else []
+            return self._resampler.products([(r, _rows(self._basis))]), fixed
         pairs = self._model.pairs if self._scaling is Scaling.ROBUST else []
         flipped = pairs and self._model.flips
         own = [self._per_unit(r * g) for g in _rows(self._sandwich)] if flipped else []
@@ -196,11 +218,11 @@ class Linear:
                 slopes = sums[0][:, (at + 1) * size : (at + 2) * size, :]
                 constant = constants[at] if constants else sums[1][:, at, :]
                 covariances.append(constant - self._backend.inner(parts, slopes))
+        elif self._scaling is Scaling.SCORE:
+            covariances = [x + 0 * parts[:, 0, :] for x in constants]
         else:
-            # The variance is what the refit leaves: after all of it, the nuisance, or nothing.
-            fitted = {Scaling.CLASSICAL: size, Scaling.CORRELATION: size - self._count}.get(
-                self._scaling, 0
-            )
+            # The variance is what the refit leaves: after all of it, or after the nuisance.
+            fitted = size if self._scaling is Scaling.CLASSICAL else size - self._count
             if self._count == 1:
                 return self._backend.over_remainder(parts, fitted, self._unit_variance, noise)
             left = (1 - xp.sum(parts[:, :fitted, :] ** 2, axis=1)) * self._unit_variance
@@ -215,6 +237,8 @@ class Linear:
         if self._scaling is Scaling.ROBUST:
             own = [self._per_unit(residuals * g) for g in _rows(self._sandwich)]
             covariances = [total(own[j] * own[k]) for j, k in pairs]
+        elif self._scaling is Scaling.SCORE:
+            covariances = [total(r * r * weights) for weights in self._shuffling]
         else:
             left = (
                 total(residuals * residuals)
@@ -229,33 +253,54 @@ class Linear:
             return _wald(parts, covariances, 0.0, noise)[0] / self._divisor
         return self._backend.over_root(parts[0], covariances[0], noise)
 
+    def _shuffled_clusters(self, r: Array, noise: float) -> tuple[Callable[[Batch], Array], Cost]:
+        """Shuffled rows change every cluster's sum, so no few sums give the variance."""
+        backend, xp, (features, n) = self._backend, self._xp, r.shape
+        r, size = row_major(r), self._basis.shape[0]
+
+        def score(batch: Batch) -> Array:
+            moved = xp.reshape(backend.take(r, self._resampler.indices(batch)), (-1, n))
+            parts = moved @ self._basis.T
+            own = [
+                self._per_unit(moved * g) - parts @ self._loadings[j, ...]
+                for j, g in enumerate(_rows(self._sandwich))
+            ]
+            tested = [parts[:, at : at + 1] for at in range(size - self._count, size)]
+            value = self._statistic(
+                tested, [dot(own[j], own[k]) for j, k in self._model.pairs], noise
+            )
+            return xp.reshape(value, (features, -1))
+
+        work = features * n * (2 + 2 * self._count + 0.1 * size)
+        return score, Cost((16.0 + 8 * self._count) * features * n + 4 * n, work, uses_blas=True)
+
+    def _test(self, given: Residuals, estimate: Array) -> BoundTest:
+        r, varies, error, part_error, noise = given
+        if self._clusters and not self._model.flips:
+            score, cost = self._shuffled_clusters(r, noise)
+        else:
+            sums, constants = self._sums(r)
+            score, cost = lambda x: self._resampled(sums.read(x), constants, noise), sums.cost
+        parts, covariances = self._observed(r)
+        statistic = self._statistic(parts, covariances, LEAST_VARIANCE * self._unit_variance)
+        low, high = _ties(
+            parts, covariances, part_error, error, self._unit_variance, noise, self._divisor
+        )
+        return BoundTest(score, cost, Observed(statistic, estimate, low, high, varies))
+
     def __call__(self, data: Standardised) -> BoundTest:
         """`data` is centred as the model's intercepts require."""
-        xp, r, n = self._xp, data.z, data.z.shape[-1]
+        r, n = data.z, data.z.shape[-1]
         for _ in range(2 if self._nuisance.shape[0] else 0):  # Once more, for what rounding left.
             r = r - (r @ self._nuisance.T) @ self._nuisance
         epsilon, size = self._resampler.epsilon(r), self._basis.shape[0]
         r, length, varies, error, part_error = _unit_residuals(
             r, data.length, data.error, self._model.error, self._peak, epsilon
         )
-        sums, constants = self._sums(r)
-        parts, covariances = self._observed(r)
-        noise = 8 * adding_error(n, epsilon) * math.sqrt(size) * self._unit_variance
-        coefficients = (xp.concat(parts, axis=-1) @ self._to_coefficients.T) * length
+        estimate = (r @ self._tested.T @ self._to_coefficients.T) * length
         if self._scaling is Scaling.COEFFICIENT:
-            scale = length * self._to_coefficients[0, 0]
-            observed = Observed(
-                coefficients, coefficients, *ties(coefficients, part_error * scale), varies
-            )
-            return BoundTest(
-                lambda batch: sums.read(batch)[0][:, 0, :] * scale, sums.cost, observed
-            )
-        statistic = self._statistic(parts, covariances, LEAST_VARIANCE * self._unit_variance)
-        low, high = _ties(
-            parts, covariances, part_error, error, self._unit_variance, noise, self._divisor
-        )
-        return BoundTest(
-            lambda batch: self._resampled(sums.read(batch), constants, noise),
-            sums.cost,
-            Observed(statistic, coefficients, low, high, varies),
-        )
+            sums, scale = self._sums(r)[0], length * self._to_coefficients[0, 0]
+            observed = Observed(estimate, estimate, *ties(estimate, part_error * scale), varies)
+            return BoundTest(lambda x: sums.read(x)[0][:, 0, :] * scale, sums.cost, observed)
+        noise = 8 * adding_error(n, epsilon) * math.sqrt(size) * self._unit_variance
+        return self._test(Residuals(r, varies, error, part_error, noise), estimate)

@@ -1,12 +1,13 @@
 """A linear model's design, reduced once, on the host, to what its resampled sums need."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
 
-from reshuffle._arrays import Array, Integers, nonzero_or_one
+from reshuffle._arrays import Array, Integers, as_float, nonzero_or_one, norm
 from reshuffle._backends import CPU, Segments
 from reshuffle._design.codes import per_unit
 from reshuffle._errors import DesignError
@@ -14,6 +15,11 @@ from reshuffle._statistics.rounding import EPSILON, standardise
 
 # Flipping signs needs a dense column for each stratum.
 MOST_DUMMY_VALUES = 2**24
+ONE_CLUSTER_DECIDES = (
+    "The effect rests on one cluster: without it, a tested column or level is constant, or nearly "
+    "so. Nothing then shows how the effect varies between clusters. Merge rare levels, and look "
+    "for outliers."
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ class Model:
     strata: Integers | None
     clusters: Integers | None
     flips: bool
+    # Whether the sandwich is CR3, the jackknife of clusters, and not CR2.
+    jackknifed: bool = False
 
     @cached_property
     def _stratum_sizes(self) -> Array:
@@ -74,12 +82,25 @@ class Model:
         basis, count = np.vstack([*intercept, self.nuisance, self.tested]), len(self.tested)
         if self.clusters is None:
             return self.tested * _inverse_root(1 - (basis * basis).sum(axis=0))
-        # (I − QQ')^(−1/2)·Q = Q·(I − Q'Q)^(−1/2), which is small however large the cluster is.
-        clusters = Segments(CPU, self.clusters)
-        grams = np.stack([clusters.sums(basis * row) for row in basis]).T
-        values, vectors = np.linalg.eigh(grams)
-        roots = (vectors * _inverse_root(1 - values)[:, None, :]) @ vectors[:, -count:, :].mT
-        return sum(clusters.spread(roots[:, at, :].T) * row for at, row in enumerate(basis))
+        # With a cluster's rows of the basis as U·s·V', (I − QQ')^p·Q = U·(1 − s²)^p·s·V'.
+        clusters, weights = Segments(CPU, self.clusters), np.empty(self.tested.shape)
+        for size in np.unique(clusters.sizes).tolist():
+            rows = clusters.order[clusters.bounds[:-1][clusters.sizes == size, None] + range(size)]
+            u, s, v = np.linalg.svd(basis.T[rows], full_matrices=False)
+            scales = _inverse_root(1 - s * s) ** (1 + self.jackknifed)
+            if self.jackknifed and abs(v[scales == 0][:, -count:]).max(initial=0) > 1e-4:
+                raise DesignError(ONE_CLUSTER_DECIDES)
+            own = (u * (scales * s)[:, None, :]) @ v[:, :, -count:]
+            weights[:, rows] = own.transpose(2, 0, 1)
+        return weights
+
+    @cached_property
+    def shuffling_weights(self) -> Array:
+        """(pairs, n) weights w: shuffles give the tested parts of r the covariances Σ w·r²."""
+        assert self.strata is not None
+        strata = Segments(CPU, self.strata)
+        products = np.stack([self.tested[j] * self.tested[k] for j, k in self.pairs])
+        return strata.spread(strata.sums(products) / np.maximum(strata.sizes - 1, 1))
 
     @cached_property
     def loadings(self) -> Array:
@@ -95,12 +116,48 @@ def _inverse_root(room: Array) -> Array:
     return np.where(room > 1e-10, 1 / np.sqrt(np.maximum(room, 1e-10)), 0.0)
 
 
-def _centred(columns: list[Array], strata: Integers | None) -> tuple[Array, Array, Array]:
-    """Columns of length 1 or 0, their former lengths, and their relative errors."""
-    segments = Segments(CPU, strata) if strata is not None and strata.any() else None
+def _storage_error(x: Array) -> float:
+    """Its length. Whole numbers, such as dates, are taken as stored, however coarse their dtype."""
+    if x.dtype.kind != "f" or (x == x.round()).all():
+        return 0.0
+    return float(np.finfo(x.dtype).eps) / 2 * float(norm(as_float(x[None, :]))[0, 0])
+
+
+def _centred(columns: list[Array], strata: Integers) -> tuple[Array, Array, Array, Array]:
+    """Columns of length 1 or 0, their former lengths, and their relative errors.
+
+    The first errors decide the rank. The second decide ties, which need a coarser grid to lie on.
+    """
+    segments = Segments(CPU, strata) if strata.any() else None
     each = [standardise(x[None, :], strata=segments) for x in columns]
-    z, lengths, errors = (np.vstack([x[at] for x in each]) for at in range(3))
-    return z, lengths[:, 0], errors[:, 0] * (lengths[:, 0] > 0) + 16 * EPSILON
+    z, lengths, gridded = (np.vstack([x[at] for x in each]) for at in range(3))
+    errors = np.array([*map(_storage_error, columns)]) / nonzero_or_one(lengths[:, 0])
+    return z, lengths[:, 0], errors + 16 * EPSILON, gridded[:, 0] * (errors > 0) + 16 * EPSILON
+
+
+def _independent(z: Array, errors: Array, order: Integers) -> tuple[list[int], Array]:
+    """The columns that add more than rounding to those kept before them, in this order.
+
+    Then the relative error of what each adds. It is its own, and that of the columns that it
+    leans on, so a coarse column can't decide another's rank.
+    """
+    triangle: Array = np.linalg.qr(z.T, mode="r")
+    kept, blur = list[int](), np.zeros(len(z))
+    directions, to_weights = np.zeros((len(triangle), 0)), np.zeros((len(z), 0))
+    for at in order.tolist():
+        rest, weights = triangle[:, at], np.eye(1, len(z), at)[0]
+        for _ in range(2):  # Once more, to remove what rounding left.
+            parts = rest @ directions
+            rest, weights = rest - directions @ parts, weights - to_weights @ parts
+        size, noise = np.linalg.norm(rest), np.linalg.norm(weights * errors)
+        if size > max(2 * noise, 1e-11):
+            kept.append(at)
+            blur[at] = noise / size
+            directions, to_weights = (
+                np.c_[directions, rest / size],
+                np.c_[to_weights, weights / size],
+            )
+    return kept, blur
 
 
 def mean_model(n: int, clusters: Integers) -> Model:
@@ -123,29 +180,27 @@ def linear_model(
     """`collinear` is the error for tested columns that add nothing."""
     n = len(tested[0])
     strata = np.zeros(n, np.int64) if strata is None else strata
-    columns = int(strata.max()) + 1 + len(tested)
-    nuisance, noise = np.zeros((0, n)), 0.0
-    if covariates:
-        z, _, errors = _centred(covariates, strata)
-        _, sizes, directions = np.linalg.svd(z, full_matrices=False)
-        # Covariates that repeat each other, or the intercept, do no harm: they are dropped.
-        noise = float(np.linalg.norm(errors))
-        nuisance = directions[sizes > max(2 * noise, 1e-11)]
+    columns, first = int(strata.max()) + 1 + len(tested), len(covariates)
+    z, lengths, errors, gridded = _centred([*covariates, *tested], strata)
+    # Covariates that repeat each other, or the intercept, do no harm: the coarser are dropped.
+    order = np.r_[np.argsort(errors[:first], kind="stable"), first : len(z)]
+    kept, blur = _independent(z, errors, order)
+    nuisance = np.linalg.qr(z[[at for at in kept if at < first]].T)[0].T
     if columns + len(nuisance) >= n:
         raise DesignError(
             f"The model has {columns + len(covariates)} columns with its intercepts, and only "
             f"{n} rows. It needs more rows than columns: use fewer covariates or strata."
         )
-    z, lengths, errors = _centred(tested, strata)
-    for _ in range(2):  # Once more, to remove what rounding left.
+    if len(kept) < len(nuisance) + len(tested):
+        raise DesignError(collinear)
+    z, lengths = z[first:], lengths[first:]
+    for _ in range(2):
         z = z - (z @ nuisance.T) @ nuisance
     basis, triangle = np.linalg.qr(z.T)
-    noise += float(np.linalg.norm(errors))
-    left = np.abs(np.diagonal(triangle)).min()
-    if left <= max(2 * noise, 1e-11):
-        raise DesignError(collinear)
     signs = np.sign(np.diagonal(triangle))
     to_coefficients = np.linalg.inv(triangle * signs[:, None]) / nonzero_or_one(lengths)[:, None]
     directions = np.ascontiguousarray((basis * signs).T)
-    error = min(noise / float(left), 0.02)
+    # Rows with equal covariates round alike, so a coarse covariate need not widen the ties.
+    error = min(math.hypot(*gridded[first:]) + min(math.hypot(*blur), 1e-6), 0.02)
+    nuisance = np.ascontiguousarray(nuisance)
     return Model(nuisance, directions, to_coefficients, error, strata, clusters, flips)

@@ -1,0 +1,59 @@
+"""The formulas of `_backends/skew.py` in one pass, where NumPy would take thirty."""
+
+import numpy as np
+
+from reshuffle._arrays import Array
+from reshuffle._backends import skew
+from reshuffle._backends.cpu.jit import helper, kernel
+
+hall, wallace = helper(skew.hall), helper(skew.wallace)
+one_sample, two_samples = helper(skew.one_sample), helper(skew.two_samples)
+coefficient = helper(skew.coefficient)
+
+
+@kernel
+def corrected_mean(sums: Array, cubes: Array, n: float, noise: float, out: Array) -> None:
+    for at in range(len(out)):
+        t, skewness = one_sample(sums[at], cubes[at], n, noise)
+        out[at] = hall(t, skewness)
+
+
+@kernel
+def corrected_difference(
+    sums: Array, squares: Array, cubes: Array, all_cubes: Array, n1: float, n2: float,
+    scales: Array, ratios: Array,
+) -> None:  # fmt: skip
+    """It leaves the logarithm to NumPy, which vectorises it."""
+    for feature in range(len(sums)):
+        first, second, third = sums[feature], squares[feature], cubes[feature]
+        whole, scale, ratio = all_cubes[feature, 0], scales[feature], ratios[feature]
+        for at in range(len(first)):
+            t, skewness, spread = two_samples(first[at], second[at], third[at], whole, n1, n2)
+            u = hall(t, skewness)
+            size, ratio[at] = wallace(u, spread)
+            scale[at] = np.copysign(size, u)
+
+
+@kernel
+def corrected_coefficient(
+    parts: Array, variances: Array, left: Array, cubes: Array, squares: Array, sums: Array,
+    design: tuple[float, ...], scales: Array, ratios: Array,
+) -> None:  # fmt: skip
+    for at in range(len(parts)):
+        cubic = cubes[at], squares[at], sums[at]
+        t, skewness, spread = coefficient(parts[at], variances[at], left[at], cubic, design)
+        u = hall(t, skewness)
+        size, ratios[at] = wallace(u, spread)
+        scales[at] = np.copysign(size, u)
+
+
+@kernel
+def corrected_groups(
+    t: Array, skewness: Array, inverse_freedom: Array, scales: Array, ratios: Array
+) -> None:
+    """Arrays are (features · groups, resamples)."""
+    for row in range(len(t)):
+        own, skews, scale, ratio = t[row], skewness[row], scales[row], ratios[row]
+        spread = inverse_freedom[row % len(inverse_freedom)]
+        for at in range(len(own)):
+            scale[at], ratio[at] = wallace(hall(own[at], skews[at]), spread)
