@@ -503,6 +503,8 @@ def models():
     case("plain/ols/leave_one_out", "ols", X, splitter="leave_one_out", **error)
     case("plain/ridge/refitted_scoring", "ridge", X, scoring="neg_mean_absolute_error")
     case("plain/classifier/three_classes", "classifier", ACROSS[3])
+    # GroupKFold's order for clusters of one size differs between versions of scikit-learn.
+    del CASES["cross_validate/clusters/ridge"], CASES["cross_validation_test/clusters/ridge"]
     case("plain/ridge/two_targets", "ridge", np.c_[X, Y])
     at = "cross_validation_test/plain/ridge/max-t"
     add(at, test, "ridge", WIDE[:, 4:], np.c_[X, Y], adjust="max-t")

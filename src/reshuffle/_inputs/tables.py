@@ -114,7 +114,8 @@ def with_values(table: Any, values: Array) -> Any:
 
     own = _wrapped(table)
     if values.ndim == 1:
-        return nw.new_series(own.name, values, backend=own.implementation).to_native()
+        column = nw.from_dict({"values": values}, backend=own.implementation)["values"]
+        return column.alias(own.name).to_native()
     columns = dict(zip(own.columns, values.T, strict=True))
     return nw.from_dict(columns, backend=own.implementation).to_native()
 

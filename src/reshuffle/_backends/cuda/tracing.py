@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from types import SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -199,8 +199,8 @@ def _broadcast_to(x: Traced, shape: tuple[int, ...]) -> Traced:
     return Traced(x.program, shape, x.dtype, x.at)
 
 
-NAMESPACE = SimpleNamespace(
-    __name__=__name__,
+NAMESPACE = ModuleType(__name__)
+vars(NAMESPACE).update(
     **{name: getattr(np, name) for name in ("finfo", "isdtype", "inf", "nan", "bool")},
     **{dtype.name: dtype.type for dtype in C_TYPES if dtype.kind != "b"},
     **{
