@@ -82,7 +82,7 @@ def scipy_test(ours, data, statistic, **options):
 def scipy_bootstrap(data, ours, peers, resamples=RESAMPLES, **options):
     peer = partial(stats.bootstrap, data, peers, **options)
     return Match(
-        partial(rs.bootstrap, data, ours, n_resamples=resamples, **options),
+        partial(rs.bootstrap, data, ours, method="BCa", n_resamples=resamples, **options),
         batches(peer, sum(x.size for x in data), resamples),
         lambda ours, peer: same_interval(ours, peer.confidence_interval),
     )
@@ -400,7 +400,7 @@ def stationary_blocks(n):
 
     x, blocks = normal(n), StationaryBlock(avg_block_length=20)
     return Match(
-        partial(rs.bootstrap, x, blocks="stationary", block_length=20),
+        partial(rs.bootstrap, x, blocks="stationary", block_length=20, method="BCa"),
         [
             partial(
                 bootstrap_reduce,
@@ -421,7 +421,7 @@ def circular_blocks(n):
 
     x = normal(n)
     return Match(
-        partial(rs.bootstrap, x, "median", blocks="circular", block_length=20),
+        partial(rs.bootstrap, x, "median", blocks="circular", block_length=20, method="BCa"),
         [partial(CircularBlockBootstrap(20, x).conf_int, np.median, RESAMPLES, "percentile")],
         lambda ours, peer: same_interval(ours, peer[:, 0]),
     )
@@ -479,7 +479,7 @@ def clustered(n):
         )
 
     return Match(
-        partial(rs.bootstrap, x, clusters=users),
+        partial(rs.bootstrap, x, clusters=users, method="BCa"),
         batches(peer, n // 50),
         lambda ours, peer: same_interval(ours, peer.confidence_interval),
     )
@@ -494,7 +494,13 @@ def clustered_quantile(n):
 
     users = np.arange(n // 10)
     return Match(
-        partial(rs.bootstrap, by_user.ravel(), rs.quantile(0.95), clusters=users.repeat(10)),
+        partial(
+            rs.bootstrap,
+            by_user.ravel(),
+            rs.quantile(0.95),
+            clusters=users.repeat(10),
+            method="BCa",
+        ),
         batches(partial(stats.bootstrap, (users,), upper), n),
         lambda ours, peer: same_interval(ours, peer.confidence_interval),
     )
@@ -507,7 +513,7 @@ def auc(n):
     labels = normal(n) > 0.5
     scores = normal(n, seed=1) + labels
     return Match(
-        partial(rs.bootstrap, (labels, scores), "auc", n_resamples=1000),
+        partial(rs.bootstrap, (labels, scores), "auc", method="BCa", n_resamples=1000),
         [partial(rapidstats.Bootstrap(iterations=1000).roc_auc, labels, scores)],
         lambda ours, peer: same_interval(ours, peer[::2]),
     )
