@@ -69,6 +69,10 @@ class Design:
         labels = None if self.labels is None and (np.diff(groups) >= 0).all() else groups
         return replace(self, sizes=sizes, strata=strata, clusters=clusters, labels=labels)
 
+    def as_drawn(self, units: Units) -> "Design":
+        """With its rows in the order that the plan needs."""
+        return self if units.rows is None else self.select(units.rows)
+
     def each_sample(self) -> list["Design"]:
         """Of each independent sample alone."""
         if len(self.sizes) == 1:

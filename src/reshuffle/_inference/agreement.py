@@ -16,7 +16,8 @@ def agreeing(
     `results` are the estimate, the limits and p.
     """
     estimate, low, high, p = results
-    xp, rejects = namespace(p), p <= (1 - level) * (1 + 1e-9)
+    xp, alpha = namespace(p), (1 - level) * (1 + 1e-9)
+    rejects, accepts = p <= alpha, p > alpha  # A NaN does neither.
     z = -backend.normal_quantile(p / (2 if alternative == "two-sided" else 1))
     share = 1 - critical_value(level, alternative) / xp.where(z > 0, z, 0.0)
     share = xp.where(rejects, xp.where(share > 1e-9, share, 1e-9), share)
@@ -24,7 +25,6 @@ def agreeing(
     above, below = low > 0, high < 0
     raise_low = rejects & ~above & ~below & (estimate > 0) & (alternative != "less")
     lower_high = rejects & ~above & ~below & (estimate < 0) & (alternative != "greater")
-    accepts = p > (1 - level) * (1 + 1e-9)
     return (
         xp.where(raise_low | (accepts & above), limit, low),
         xp.where(lower_high | (accepts & below), limit, high),

@@ -62,6 +62,8 @@ class TestStatistic(Statistic):
     estimate_label: str | None = None
     # Whether every departure makes it large, so that "two-sided" means the upper tail.
     upper_tail: bool = False
+    # Whether rows are shuffled where their clusters' signs would be flipped.
+    shuffles_rows: bool = False
 
     def accept(self, given: Given, axis: int) -> "tuple[TestStatistic, Given]":
         """The form of the statistic that suits these samples, and the samples that it reads."""
@@ -76,7 +78,7 @@ class TestStatistic(Statistic):
         return [(data, self)]
 
     def units(self, null: "Null", design: Design, backend: Backend) -> Units:
-        return null(design, backend)
+        return (Design.shuffles_of_rows if self.shuffles_rows else null)(design, backend)
 
     def labels(self, design: Design) -> tuple[str, str | None]:
         """What the statistic and the estimate are on this design."""

@@ -98,26 +98,27 @@ class CpuBackend(KernelBackend):
         self.run("corrected_mean", *flat, float(n), noise, out.ravel())
         return out
 
-    def corrected_difference(self, sums: Sequence[Array], n1: int, n2: int) -> Array:
-        scales, ratios = np.empty((2, *sums[0].shape))
-        given = (np.ascontiguousarray(x, np.float64) for x in sums)
-        self.run("corrected_difference", *given, float(n1), float(n2), scales, ratios)
+    def _squared_scores(self, kernel: str, shape: tuple[int, ...], *args: Any) -> Array:
+        """Finish a kernel that gives `skew.wallace`'s a and b. NumPy vectorises the logarithm."""
+        scales, ratios = np.empty((2, *shape))
+        self.run(kernel, *args, scales, ratios)
         scales *= np.log1p(ratios, out=ratios)
         return scales
 
+    def corrected_difference(self, sums: Sequence[Array], n1: int, n2: int) -> Array:
+        given = (np.ascontiguousarray(x, np.float64) for x in sums)
+        sizes = float(n1), float(n2)
+        return self._squared_scores("corrected_difference", sums[0].shape, *given, *sizes)
+
     def corrected_coefficient(self, sums: Sequence[Array], design: tuple[float, ...]) -> Array:
-        scales, ratios = np.empty((2, sums[0].size))
         flat = (np.ravel(as_float(x)) for x in sums)
-        self.run("corrected_coefficient", *flat, design, scales, ratios)
-        scales *= np.log1p(ratios, out=ratios)
-        return scales.reshape(sums[0].shape)
+        scores = self._squared_scores("corrected_coefficient", (sums[0].size,), *flat, design)
+        return scores.reshape(sums[0].shape)
 
     def corrected_groups(self, t: Array, skewness: Array, inverse_freedom: Array) -> Array:
         given = [np.ascontiguousarray(x.mT).reshape(-1, t.shape[-2]) for x in (t, skewness)]
-        scales, ratios = np.empty((2, *given[0].shape))
-        self.run("corrected_groups", *given, inverse_freedom, scales, ratios)
-        scales *= np.log1p(ratios, out=ratios)
-        return scales.reshape(t.mT.shape).mT
+        scores = self._squared_scores("corrected_groups", given[0].shape, *given, inverse_freedom)
+        return scores.reshape(t.mT.shape).mT
 
     def signed_totals(self, weights: Array, order: Array, first: Array, end: Array) -> Array:
         out = np.empty((len(order), weights.shape[1], first.shape[1]))

@@ -49,8 +49,6 @@ class Correlation(FastTest):
     plain: PlainBinder
     scaling: Scaling
     scores: Scores = VALUES
-    # Whether rows are shuffled though they are in clusters.
-    shuffles_rows: bool = False
 
     def labels(self, design: Design) -> tuple[str, str | None]:
         robust = design.clusters is not None and self.scaling is Scaling.JACKKNIFE
@@ -84,8 +82,8 @@ class Correlation(FastTest):
         return cut(data.features, 1) if own_models else super().tiles(data, engine)
 
     def _regressed_on(self, x: Array, design: Design, resampler: Resampler) -> Binder:
-        backend, order, x = resampler.backend, resampler.units.rows, resampler.in_order(x)
-        design = design if order is None else design.select(order)
+        backend, x = resampler.backend, resampler.in_order(x)
+        design = design.as_drawn(resampler.units)
         strata = design.by_stratum(backend)
         constant = not standardise(x, strata=strata).length[0, 0] > 0
         # A constant x is related to nothing: any column will do, with y taken as constant too.

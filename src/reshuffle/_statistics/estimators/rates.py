@@ -22,15 +22,15 @@ FEW_EVENTS = 20
 
 
 @fused
-def _is_binary(x: Array) -> Array:
+def is_binary(x: Array) -> Array:
     x = as_float(x)
     return namespace(x).all((x == 0) | (x == 1), axis=-1, keepdims=True)
 
 
 def binary(x: Array) -> Array | None:
     """Which features hold only zeros and ones, unless none does."""
-    if maybe_any(_is_binary(x[:, : min(8, x.shape[-1])])) and namespace(x).any(
-        where := _is_binary(x)
+    if maybe_any(is_binary(x[:, : min(8, x.shape[-1])])) and namespace(x).any(
+        where := is_binary(x)
     ):
         return where
     return None

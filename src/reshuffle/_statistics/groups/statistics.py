@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from reshuffle._arrays import Array, Integers, namespace, pooled
-from reshuffle._backends import Backend, Segments
+from reshuffle._backends import Segments
 from reshuffle._design import CONFOUNDED, Design
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler, Units
@@ -16,7 +16,7 @@ from reshuffle._statistics.automatic import Automatic, by_feature
 from reshuffle._statistics.estimators.means import MEAN, Means
 from reshuffle._statistics.groups import clusters, k_samples, two_samples, two_valued
 from reshuffle._statistics.groups.summaries import contrast, quantile_contrast
-from reshuffle._statistics.protocol import BoundTest, Choice, Null, Tail, TestStatistic
+from reshuffle._statistics.protocol import BoundTest, Choice, Tail, TestStatistic
 from reshuffle._statistics.ranks import RANKS, VALUES, Scores
 from reshuffle._statistics.regression.corrected import CorrectedLinear
 from reshuffle._statistics.regression.linear import Linear, Scaling
@@ -70,8 +70,6 @@ class GroupStatistic(FastTest):
     estimate_label: str | None = MEANS
     # What the estimate is without strata, if it compares medians there.
     medians_label: str | None = None
-    # Whether rows are shuffled though their clusters hold several groups.
-    shuffles_rows: bool = False
     # For two groups without clusters.
     corrects_skew: bool = False
 
@@ -92,9 +90,6 @@ class GroupStatistic(FastTest):
         estimate = self.estimate_label if stratified else self.medians_label or self.estimate_label
         return name + " within strata" * stratified, estimate
 
-    def units(self, null: Null, design: Design, backend: Backend) -> Units:
-        return (Design.shuffles_of_rows if self.shuffles_rows else null)(design, backend)
-
     def _of_scores(
         self, design: Design, resampler: Resampler, of_rows: Model
     ) -> Callable[[Array], BoundTest]:
@@ -102,7 +97,7 @@ class GroupStatistic(FastTest):
         units, strata = resampler.units, design.by_stratum(resampler.backend)
         scaling = self.scaling.with_clusters if units.clusters else self.scaling
         if design.clusters_span_groups:
-            own = design if units.rows is None else design.select(units.rows)
+            own = design.as_drawn(units)
             model = _group_model(own.groups, own.strata, own.clusters)
             linear = Linear(replace(model, flips=not self.shuffles_rows), scaling, resampler)
             strata = own.by_stratum(resampler.backend)
@@ -127,7 +122,8 @@ class GroupStatistic(FastTest):
             return lambda x: linear(_cluster_totals(standardise(x, strata=strata), units))
         return lambda x: linear(standardise(resampler.in_order(x), strata=units.strata))
 
-    def on(self, design: Design, resampler: Resampler) -> Binder:
+    def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
+        design = data.design
         if design.is_plain and self.plain:
             return partial(self.plain, resampler)
         backend, model = resampler.backend, _group_model(design.groups, design.strata)
@@ -148,9 +144,6 @@ class GroupStatistic(FastTest):
             return square(bound) if self.upper_tail and len(samples) == 2 else bound
 
         return bind
-
-    def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
-        return self.on(data.design, resampler)
 
 
 @dataclass(frozen=True, kw_only=True)

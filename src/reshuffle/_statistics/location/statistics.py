@@ -10,6 +10,7 @@ from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler
 from reshuffle._statistics import corrected
 from reshuffle._statistics.automatic import Refused, by_feature
+from reshuffle._statistics.estimators.rates import is_binary
 from reshuffle._statistics.location import signs
 from reshuffle._statistics.protocol import BoundTest, Choice, TestStatistic
 from reshuffle._statistics.regression.linear import Linear, Scaling
@@ -80,7 +81,7 @@ def _few_events(samples: Sequence[Array], units: int) -> Array:
         & (rate != 0.5)
         & (xp.minimum(rate, 1 - rate) * units < LEAST_EVENTS)
     )
-    return xp.all((x == 0) | (x == 1), axis=-1, keepdims=True) & rare
+    return is_binary(x) & rare
 
 
 @dataclass(frozen=True, kw_only=True)

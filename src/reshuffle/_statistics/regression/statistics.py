@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reshuffle._arrays import Integers
-from reshuffle._backends import Backend
 from reshuffle._design import Design
 from reshuffle._errors import DesignError
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._inputs.variables import NO_VARIABLES, Variables
-from reshuffle._plans import Resampler, Units
+from reshuffle._plans import Resampler
 from reshuffle._statistics.automatic import by_feature
 from reshuffle._statistics.corrected import LABEL
-from reshuffle._statistics.protocol import Choice, Null
+from reshuffle._statistics.protocol import Choice
 from reshuffle._statistics.regression.corrected import CorrectedLinear
 from reshuffle._statistics.regression.linear import Linear, Scaling
 from reshuffle._statistics.regression.model import Model, linear_model
@@ -32,9 +31,8 @@ class Regression(FastTest):
     covariates: Variables = NO_VARIABLES
     # Whether the errors are taken as symmetric, and not as exchangeable.
     symmetric: bool = False
-    # Whether it picks its own form, by the two flags below and by CR3.
+    # Whether it picks its own form, by CR3, `shuffles_rows` and `corrects_skew`.
     automatic: bool = False
-    shuffles_rows: bool = False
     corrects_skew: bool = False
 
     def of(self, tested: Variables, covariates: Variables, *, symmetric: bool) -> "Regression":
@@ -63,9 +61,6 @@ class Regression(FastTest):
         flags = too_skewed(self._model(data, data.design, None), data.design, data.backend)
         return by_feature(data, flags, replace(flipped, shuffles_rows=True), flipped)
 
-    def units(self, null: Null, design: Design, backend: Backend) -> Units:
-        return (Design.shuffles_of_rows if self.shuffles_rows else null)(design, backend)
-
     def uses_blas(self, design: Design) -> bool:
         return True
 
@@ -88,9 +83,8 @@ class Regression(FastTest):
         )  # fmt: skip
 
     def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
-        order = resampler.units.rows
-        design = data.design if order is None else data.design.select(order)
-        model = self._model(data, design, order)
+        design = data.design.as_drawn(resampler.units)
+        model = self._model(data, design, resampler.units.rows)
         scaling = self.scaling if design.clusters is None else self.scaling.with_clusters
         linear = (
             CorrectedLinear(model, resampler)
