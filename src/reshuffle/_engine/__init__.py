@@ -19,6 +19,8 @@ Batches: TypeAlias = Generator[tuple[range, Any], None, None]
 MEMORY_BYTES = 384 * 2**20
 # A card's batches may take this share of its free memory, if that is more. CuPy's pool keeps it.
 CARD_SHARE = 1 / 8
+# Each batch holds the GIL for about 0.1 ms, which costs a shorter one more than its cache saves.
+SHORTEST_BATCH_NANOSECONDS = 1.5e6
 USUAL_BATCH_NANOSECONDS = 3e7
 # Short enough for Ctrl-C to be felt.
 LONGEST_BATCH_NANOSECONDS = 3e8
@@ -81,7 +83,9 @@ class Engine:
             usual = min(
                 self.backend.cache_bytes / cost.bytes, USUAL_BATCH_NANOSECONDS / cost.nanoseconds
             )
-            most = min(most, max(usual, cost.least_rows))
+            most = min(
+                most, max(usual, cost.least_rows, SHORTEST_BATCH_NANOSECONDS / cost.nanoseconds)
+            )
         most = min(most, self._longest_batch(cost))
         most = max(int(min(most, self.batch or most)), 1)
         rounds = math.ceil(rows / (most * threads))
