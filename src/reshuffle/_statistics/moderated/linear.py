@@ -1,16 +1,11 @@
 """The moderated t or F of a linear model."""
 
-from collections.abc import Callable
-
-from reshuffle._arrays import Array
-from reshuffle._backends import Cost
-from reshuffle._engine.loop import Batch
 from reshuffle._plans import Resampler
 from reshuffle._statistics.moderated.prior import Prior, with_prior
 from reshuffle._statistics.protocol import BoundTest
 from reshuffle._statistics.regression.linear import Linear, Residuals, Scaling
 from reshuffle._statistics.regression.model import Model
-from reshuffle._statistics.regression.refits import Fit, by_rows
+from reshuffle._statistics.regression.refits import Fit
 from reshuffle._statistics.rounding import Standardised
 
 
@@ -24,19 +19,6 @@ class ModeratedLinear(Linear):
         super().__init__(model, Scaling.CLASSICAL, resampler)
         self._prior, self._unit_variance = prior, 1 / (model.freedom + prior.freedom)
 
-    def _moderated(
-        self, r: Array, rest: Array, noise: float
-    ) -> tuple[Callable[[Batch], Array], Cost]:
-        if not self._model.refits_effects:
-            return self._scorer(r, noise)
-        refit = by_rows(self.bases, self._resampler, r, robust=False)
-
-        def score(batch: Batch) -> Array:
-            parts, (left,) = refit.read(batch)
-            return self._over_variance(parts, (left + rest) * self._unit_variance, noise)
-
-        return score, refit.cost
-
     def __call__(self, data: Standardised, *, standard_errors: bool = False) -> BoundTest:
         (r, varies, error, part_error, noise), length = self.residuals(data)
         estimate = (r @ self.bases.tested.T @ self._to_coefficients.T) * length
@@ -48,7 +30,7 @@ class ModeratedLinear(Linear):
             for x, (j, k) in zip(covariances, self._model.pairs, strict=True)
         ]
         observed = self.with_ties(given, Fit(parts, covariances), estimate)
-        bound = BoundTest(*self._moderated(given.values, rest, noise), observed)
+        bound = BoundTest(*self._scorer(given.values, noise, rest), observed)
         if standard_errors:
             bound.standard_error = self._standard_errors(covariances) * whole
         return bound

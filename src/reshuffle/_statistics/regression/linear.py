@@ -115,7 +115,10 @@ class Linear:
         length = self._xp.sqrt(self._xp.sum(self._xp.stack(list(parts)) ** 2, axis=0))
         return self._backend.over_root(length, variance, noise) ** 2 / self._divisor
 
-    def _scorer(self, r: Array, noise: float) -> tuple[Callable[[Batch], Array], Cost]:
+    def _scorer(
+        self, r: Array, noise: float, rest: Array = 0.0
+    ) -> tuple[Callable[[Batch], Array], Cost]:
+        """`rest` is a sum of squares that no refit changes. With r's, it makes 1."""
         size, unit = self._basis.shape[0], self._unit_variance
         if self._scaling is Scaling.ROBUST:
             refit = sandwich_refit(self.bases, self._resampler, r)
@@ -125,7 +128,7 @@ class Linear:
 
             def classical(batch: Batch) -> Array:
                 parts, (left,) = refit.read(batch)
-                return self._over_variance(parts, left * unit, noise)
+                return self._over_variance(parts, (left + rest) * unit, noise)
 
             return classical, refit.cost
         sums = self._parts(r)
