@@ -53,8 +53,20 @@ def array_like(x: Array, values: Any, dtype: DType = None) -> Array:
 
 
 def as_float(x: Array) -> Array:
+    if type(x) is np.ndarray:
+        return x.astype(np.float64, copy=False)
     xp = namespace(x)
     return x if x.dtype == xp.float64 else xp.astype(x, xp.float64)
+
+
+def holds_floats(x: Array) -> bool:
+    if type(x) is np.ndarray:
+        return bool(x.dtype.kind == "f")
+    return bool(namespace(x).isdtype(x.dtype, "real floating"))
+
+
+def reshaped(x: Array, shape: tuple[int, ...]) -> Array:
+    return x.reshape(shape) if type(x) is np.ndarray else namespace(x).reshape(x, shape)
 
 
 def total(x: Array) -> Array:
@@ -89,7 +101,20 @@ def largest(x: Array) -> Array:
 
 def maybe_any(flags: Array) -> bool:
     """For shortcuts. Only NumPy looks: a device would lose more by waiting than it could save."""
-    return type(flags) is not np.ndarray or bool(flags.any())
+    return type(flags) is not np.ndarray or bool(np.count_nonzero(flags))
+
+
+def has_only_finite(x: Array) -> bool:
+    """It waits for a device."""
+    xp = namespace(x)
+    return bool(np.count_nonzero(np.isfinite(x)) == x.size if xp is np else xp.all(xp.isfinite(x)))
+
+
+def has_any(flags: Array) -> bool:
+    """It waits for a device."""
+    return bool(
+        np.count_nonzero(flags) if type(flags) is np.ndarray else namespace(flags).any(flags)
+    )
 
 
 @fused
@@ -115,9 +140,11 @@ def power_of_two(x: Array) -> Array:
 def norm(x: Array) -> Array:
     """The Euclidean length, with no overflow or underflow in the squares."""
     xp = namespace(x)
+    if x.shape[-1] == 1:
+        return xp.abs(x)
     if type(x) is np.ndarray:  # One pass serves, unless the squares left float64's range.
         squares = dot(x, x)
-        if squares.min() > 1e-250 and squares.max() < np.inf:
+        if np.count_nonzero((squares > 1e-250) & (squares < np.inf)) == squares.size:
             return np.sqrt(squares)
     scale = nonzero_or_one(largest(xp.abs(x)))
     scaled = x / scale
@@ -221,8 +248,7 @@ def differs(x: Array, other: Array | None = None) -> Array:
 
 
 def row_major(x: Array) -> Array:
-    xp = namespace(x)
-    return xp.reshape(xp.reshape(x, (-1,)), x.shape)
+    return reshaped(reshaped(x, (-1,)), x.shape)
 
 
 def widened(x: Array, features: int) -> Array:

@@ -134,7 +134,7 @@ def as_scalar(x: Any) -> Any:
 
 
 def _moved(x: Array, source: Backend, target: Backend) -> Array:
-    return x if source == target else target.asarray(source.to_host(x))
+    return x if source is target or source == target else target.asarray(source.to_host(x))
 
 
 @dataclass(frozen=True)

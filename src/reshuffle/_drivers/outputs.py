@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from reshuffle._arrays import Array, namespace, stretches
+from reshuffle._arrays import Array, namespace, reshaped, stretches
 from reshuffle._design import Design
 from reshuffle._errors import DesignError
 from reshuffle._inputs.missing import CompleteCases, warn_of_lost_features
@@ -106,7 +106,7 @@ class Outputs:
         xp, whole = self.placement.backend.xp, self.joined(parts)
         if counts:
             whole = xp.astype(xp.where(xp.isnan(whole), 0.0, whole), xp.int64)
-        return self.placement.depart(xp.reshape(whole, self.shape))
+        return self.placement.depart(reshaped(whole, self.shape))
 
     def estimates(self, parts: Sequence[Array]) -> Array:
         """Several for a feature, such as coefficients, go on a leading axis."""

@@ -84,14 +84,22 @@ class Run(NamedTuple):
         return Part(data, statistic, bound, draws)
 
     def demand(self, data: CompleteCases) -> Demand:
-        adjust, wanted = self.options.adjust, self.options.keep_distribution
-        joint = None if (x := self.method) and x.of_pvalues and not x.pooled else adjust
-        usual = kept_values(adjusted=self.options.is_for_pvalues)
-        kept = usual if wanted is None else math.inf if wanted else 0
-        many = data.samples.features
-        most = MOST_BOOTSTRAP_RESAMPLES if self.inverted else MOST_TEST_RESAMPLES
-        kept = kept / many if many > 1 else 0
-        return Demand(self.options.n_resamples, most, joint, kept, self.inverted)
+        method, features = self.method, data.samples.features
+        reads_only_pvalues = method and method.of_pvalues and not method.pooled
+        return Demand(
+            resamples=self.options.n_resamples,
+            enumerable=MOST_BOOTSTRAP_RESAMPLES if self.inverted else MOST_TEST_RESAMPLES,
+            joint=None if reads_only_pvalues else self.options.adjust,
+            # One feature's count is itself a distribution.
+            kept=self._most_kept() / features if features > 1 else 0,
+            inverted=self.inverted,
+        )
+
+    def _most_kept(self) -> float:
+        """The size of the largest null distribution that the call would keep."""
+        if self.options.keep_distribution is None:
+            return kept_values(adjusted=self.options.is_for_pvalues)
+        return math.inf if self.options.keep_distribution else 0
 
     def joint_resamples(self, parts: Sequence[Part]) -> int:
         """How many independent draws stand in for these parts' own, where all need as many."""

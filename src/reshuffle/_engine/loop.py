@@ -52,8 +52,9 @@ class BoundStatistic:
 def tiles_of(values: Any) -> Iterable[Tile]:
     if isinstance(values, Iterator):
         return values
-    arrays = values if isinstance(values, tuple) else (values,)
-    return zip(ranges_of(x.shape[0] for x in arrays), arrays, strict=True)
+    if isinstance(values, tuple):
+        return zip(ranges_of(x.shape[0] for x in values), values, strict=True)
+    return [(slice(0, values.shape[0]), values)]
 
 
 def in_turn(

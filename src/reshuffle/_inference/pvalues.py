@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
+
 from reshuffle._arrays import Array, as_float, fused, namespace
 from reshuffle._engine.loop import Accumulator, Tally, joined
 from reshuffle._plans import Resampler
@@ -24,7 +26,7 @@ class PValues(NamedTuple):
 
 
 def at_most_one(p: Array) -> Array:
-    return namespace(p).where(p > 1, 1.0, p)
+    return np.minimum(p, 1.0) if type(p) is np.ndarray else namespace(p).where(p > 1, 1.0, p)
 
 
 def pvalue(hits: Array, resamples: int, sides: int, *, exact: bool) -> Array:

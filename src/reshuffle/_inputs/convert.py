@@ -124,6 +124,8 @@ def shape_of(data: Any, name: str) -> tuple[int, ...]:
 
 def as_numbers(data: Any, name: str) -> Array:
     """Arrays of other libraries stay where they are. Everything else becomes a NumPy array."""
+    if type(data) is np.ndarray and data.dtype == np.float64:
+        return data
     if isinstance(data := with_masks(data), np.ma.MaskedArray):
         values, mask = as_numbers(data.data, name), np.ma.getmaskarray(data)
         return np.where(mask, np.nan, values) if mask.any() else values

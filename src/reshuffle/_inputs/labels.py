@@ -126,14 +126,15 @@ def _cluster_codes(values: Array) -> Integers:
 
 def design_of(given: Mapping[str, Any], lengths: Sequence[int], options: Options) -> Design:
     """`lengths` are those of the independent samples among the `given` ones."""
+    if options.strata is None and options.clusters is None:
+        return Design(tuple(lengths))
     of_strata, of_clusters = (
         {} if labels is None else _one_for_each(labels, name, lengths)
         for name, labels in (("strata", options.strata), ("clusters", options.clusters))
     )
     strata = by_first_appearance(_values(of_strata, lengths)) if of_strata else None
     clusters = _cluster_codes(_values(of_clusters, lengths)) if of_clusters else None
-    if of_strata or of_clusters:
-        _check_indexes(given, [of_strata, of_clusters], len(lengths), options.axis)
+    _check_indexes(given, [of_strata, of_clusters], len(lengths), options.axis)
     if strata is None or clusters is None:
         return Design(tuple(lengths), strata, clusters)
     if (spanning := straddles(strata, clusters)).any():

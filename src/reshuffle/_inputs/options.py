@@ -30,7 +30,9 @@ def choice(value: Any, name: str, allowed: Collection[str]) -> str:
 
 def whole_number(value: Any, name: str, least: int | None = None) -> int:
     """An integer, which may be written as a float such as 1e4."""
-    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    whole = isinstance(value, (int, Integral)) or (
+        isinstance(value, Real) and float(value).is_integer()
+    )
     if not whole or isinstance(value, bool) or (least is not None and value < least):
         wanted = "an integer" if least is None else f"an integer of at least {least}"
         raise ValueError(f"`{name}` must be {wanted}; got {value!r}.")
@@ -102,7 +104,7 @@ def blocking_of(blocks: Any, length: Any) -> Blocking | None:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return isinstance(value, (float, int, Real)) and not isinstance(value, bool)
 
 
 def _exponents(given: Any) -> tuple[float, float]:
@@ -116,7 +118,9 @@ def _exponents(given: Any) -> tuple[float, float]:
 
 
 def _sum_dtype(dtype: Any) -> str:
-    name = "float64" if dtype is None else getattr(dtype, "__name__", str(dtype))
+    if dtype is None:
+        return "float64"
+    name = getattr(dtype, "__name__", str(dtype))
     name = "float64" if name == "float" else name.rpartition(".")[2]
     return choice(name, "dtype", ("float64", "float32"))
 

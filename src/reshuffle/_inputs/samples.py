@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reshuffle._arrays import Array, namespace, row_major
+from reshuffle._arrays import Array, has_only_finite, holds_floats, namespace, row_major
 from reshuffle._backends.selection import Placement, place
 from reshuffle._design import Design
 from reshuffle._inputs.convert import (
@@ -159,7 +159,7 @@ def has_missing(
 ) -> bool:  # fmt: skip
     """Whether x holds NaN. Raises for infinities, and for NaN that the policy doesn't allow."""
     xp = placement.backend.xp
-    if not xp.isdtype(x.dtype, "real floating") or xp.all(xp.isfinite(x)):
+    if not holds_floats(x) or has_only_finite(x):
         return False
     if xp.any(xp.isinf(x)):
         raise ValueError(
@@ -242,15 +242,14 @@ def clean_samples(
                 f"{_shapes(arrays)}."
             )
         check_same_index([(name, data, options.axis) for name, data in given.items()])
-    if len(given) > 1:
+    if len(given) > 1 and any(map(is_frame, named.values())):
         check_same_columns(named, options.axis)
     if sum(lengths) > MOST_OBSERVATIONS:
         raise ValueError(
             f"The data has {sum(lengths):,} observations; the limit is {MOST_OBSERVATIONS:,}."
         )
-    if (
-        resamples := options.n_resamples
-    ) == math.inf:  # About as many as there are ways to split the rows in two.
+    resamples = options.n_resamples
+    if resamples == math.inf:  # About as many as there are ways to split the rows in two.
         resamples = 2.0 ** min(sum(lengths), 60)
     work = portable * math.prod(shape) * sum(lengths) * max(resamples, 1)
     homes = [home_of(x) if is_sparse(x) else x for x in arrays.values()]
@@ -268,7 +267,7 @@ def clean_samples(
         )
     missing &= options.nan_policy == "omit"
     design = design_of(named, lengths[:1] if paired else lengths, options)
-    frames = (_feature_names(data, options.axis) for data in named.values())
+    frames = [_feature_names(data, options.axis) for data in named.values()]
     found = [x for x in frames if x and (len(x),) == shape]
     # Only single columns can differ in name, and then neither names the result.
     names = found[0] if found and all(x == found[0] for x in found) else None

@@ -23,9 +23,9 @@ MOST_MASKED_GROUPS = 6
 
 def _choices(sizes: Integers) -> Iterator[tuple[int, int]]:
     """For each group in turn: the rows left, and the fewer of those it takes and leaves."""
-    for stratum in sizes:
-        left = int(stratum.sum())
-        for size in stratum.tolist():
+    for stratum in map(np.ndarray.tolist, sizes):
+        left = sum(stratum)
+        for size in stratum:
             yield left, min(size, left - size)
             left -= size
 

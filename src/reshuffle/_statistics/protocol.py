@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from reshuffle._arrays import Array, Integers, namespace
+from reshuffle._arrays import Array, Integers, has_any, namespace
 from reshuffle._backends import Backend
 from reshuffle._design import Design
 from reshuffle._engine import Engine
@@ -185,7 +185,7 @@ def outputs_and_features_with(wanted: Array, data: CompleteCases) -> tuple[Array
 
 def first_flagged(flags: Array) -> int | None:
     xp = namespace(flags)
-    return int(xp.argmax(xp.astype(flags[:, 0], xp.int8))) if xp.any(flags) else None
+    return int(xp.argmax(xp.astype(flags[:, 0], xp.int8))) if has_any(flags) else None
 
 
 def require_defined(

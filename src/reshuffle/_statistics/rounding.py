@@ -11,6 +11,7 @@ from reshuffle._arrays import (
     average,
     count,
     fused,
+    holds_floats,
     largest,
     maybe_any,
     namespace,
@@ -32,7 +33,7 @@ LEAST_VARIANCE = 1e-24
 def _fills_its_dtype(x: Array) -> Array | None:
     """Whether a feature has values as close as the dtype allows, so no coarser grid to tie on."""
     xp = namespace(x)
-    if x.dtype == xp.float64 or not xp.isdtype(x.dtype, "real floating"):
+    if x.dtype == xp.float64 or not holds_floats(x):
         return None
     values, epsilon = as_float(x), float(xp.finfo(x.dtype).eps)
     coarse = _is_coarse(values, epsilon)
@@ -58,16 +59,16 @@ def _storage_error(samples: Sequence[Array], filled: Sequence[Array | None]) -> 
     xp = namespace(samples[0])
 
     def of_one(x: Array, full: Array | None) -> Array:
-        none = xp.zeros_like(x[:, :1], dtype=xp.float64)
-        if not xp.isdtype(x.dtype, "real floating"):
-            return none
+        first = x[:, :1]
+        if not holds_floats(x):
+            return xp.zeros_like(first, dtype=xp.float64)
         epsilon = float(xp.finfo(x.dtype).eps)
-        error = none + (epsilon + EPSILON) / 2
-        error = error if full is None else xp.where(full, none, error)
-        if not maybe_any(xp.round(x[:, :1]) == x[:, :1]):
+        error = xp.full_like(first, (epsilon + EPSILON) / 2, dtype=xp.float64)
+        error = error if full is None else xp.where(full, 0.0, error)
+        if not maybe_any(xp.floor(first) == first):
             return error
         exact = (xp.round(x) == x) & (xp.abs(x) <= 2 / epsilon)
-        return xp.where(xp.all(exact, axis=-1, keepdims=True), none, error)
+        return xp.where(xp.all(exact, axis=-1, keepdims=True), 0.0, error)
 
     return reduce(xp.maximum, map(of_one, samples, filled))
 
@@ -159,7 +160,7 @@ def _scaled(shifted: Array, first: Array, centre: Array, relative: Array) -> Sta
     centred, means = shifted - centre, as_float(first) + centre
     length = norm(centred)
     divisor = nonzero_or_one(length)
-    offset = norm(means) if means.shape[-1] > 1 else abs(means) * math.sqrt(shifted.shape[-1])
+    offset = norm(means) * math.sqrt(shifted.shape[-1] / means.shape[-1])
     error = capped(relative * (length + offset) / divisor)
     return Standardised(centred / divisor, length, error, shifted)
 

@@ -70,9 +70,12 @@ class FastTest(TestStatistic):
         engine, shape = resampler.engine, (*self.outputs, *data.shape)
         with engine.preparing(uses_blas=self.uses_blas(data.design)), np.errstate(all="ignore"):
             binder, tiles = known or self.binder(data, resampler), self.tiles(data, engine)
-            bind_tile = np.errstate(all="ignore")(self._tile_binder(data, resampler, binder))
-            each = engine.each(bind_tile, tiles)
-        bound = each[0] if len(each) == 1 else joined(each, tiles, math.prod(self.outputs))
+            bind_tile = self._tile_binder(data, resampler, binder)
+            if len(tiles) == 1:
+                bound = bind_tile(tiles[0])
+            else:  # Each thread has an `errstate` of its own.
+                each = engine.each(np.errstate(all="ignore")(bind_tile), tiles)
+                bound = joined(each, tiles, math.prod(self.outputs))
         bound.cost = Cost.in_turn([bound.cost], engine.backend.held_bytes * math.prod(shape))
         bound.shape, bound.binder = shape, lambda _: binder
         return bound
