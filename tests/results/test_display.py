@@ -81,9 +81,19 @@ def test_an_exact_test_in_full():
         "  Data              6 rows in groups of 3 and 3\n"
         "  Least possible p  0.1 (5% takes more observations)\n"
         "  Resamples         20 (every arrangement)\n"
-        "  Seed              7\n"
         "  Backend           numpy"
     )
+
+
+def test_a_result_shows_its_seed_only_if_something_was_drawn():
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    counted = rs.one_sample_test(x[:, 0], statistic="rank", n_resamples=np.inf, rng=7)
+    assert "Seed" not in visible(counted)
+    assert "Seed 7" in visible(rs.one_sample_test(x[:, 0], rng=7))
+    x[0, 0] = np.nan  # Enumerations of two sizes can't be joined, so max-t samples them.
+    joined = rs.one_sample_test(x[:8], nan_policy="omit", adjust="max-t", rng=7)
+    assert joined.exact
+    assert "Seed 7" in visible(joined)
 
 
 @pytest.mark.parametrize(

@@ -195,9 +195,9 @@ def _tested(problem: "Problem", options: Options) -> PermutationTestResult:
         with engine.progress.showing(0):
             title = "Cross-validation test"
             result = run_test([problem.targets()], lambda *_: units, statistic, options, title)
-    if isinstance(statistic, SlidingScore):
-        return result._described(chance=statistic.chance())
-    return result
+    # A splitter takes the seed too.
+    chance = statistic.chance() if isinstance(statistic, SlidingScore) else result.about.chance
+    return result._described(chance=chance, seeded=True)
 
 
 @entry

@@ -109,7 +109,7 @@ def _how_it_ran(result: Result) -> list[tuple[str, str]]:
         facts.append(("Resamples", whole(count) + every))
     if (left_out := getattr(result, "jackknife_distribution", None)) is not None:
         facts.append(("Resamples", f"{left_out.shape[-1]:,}"))
-    if (seed := getattr(result, "seed", None)) is not None:
+    if result.about.seeded and (seed := getattr(result, "seed", None)) is not None:
         facts.append(("Seed", str(seed)))
     return [*facts, ("Backend", result.backend)]
 

@@ -91,6 +91,7 @@ def _about(
         about, leading=("term", names), data=data, null_value=0.0, least_pvalue=least,
         guard=next(filter(None, (x.about.guard for x in each)), None),
         thresholds=(min(ends), max(ends)) if ends else None,
+        seeded=any(x.about.seeded for x in each),
     )  # fmt: skip
 
 

@@ -58,6 +58,8 @@ class Run(NamedTuple):
     seed: int
     options: Options
     tail: Tail
+    # The plans that were sampled. If there are none, the seed played no part.
+    sampled: list[Plan]
     inverted: bool = False
 
     @property
@@ -79,6 +81,8 @@ class Run(NamedTuple):
         draws = Resampler(
             units, self.engine, self.seed, count, ranked=not independent, dtype=self.options.dtype
         )
+        if not (counter or draws.exact):
+            self.sampled.append(units.plan)
         bound = statistic.bind(data, draws)
         bound.counter = counter
         return Part(data, statistic, bound, draws)

@@ -120,7 +120,7 @@ def run_test(
 ) -> PermutationTestResult:  # fmt: skip
     seed, engine = seed_from(options.rng), Engine.of(cases[0].backend, options)
     statistic, tail = chosen.sided(options.alternative, options.two_sided)
-    run = Run(null, engine, seed, options, tail, inverted=confidence_level is not None)
+    run = Run(null, engine, seed, options, tail, [], inverted=confidence_level is not None)
     with cases[0].samples.placement.active(), engine.progress.showing(0):
         parts, inversion = _parts(run, cases, statistic, confidence_level)
         outputs = Outputs([x.data for x in parts], parts[0].bound.shape)
@@ -137,15 +137,15 @@ def run_test(
             fields = {"adjusted_pvalue": run.method and outputs.values(family.pvalues)}
 
         counted = counted_fields(run, parts[0], each[0].counted, outputs)
+        fields |= _estimate_fields(parts, each, family, inversion, outputs)
         about = About(
             title=title, tail=tail, null_value=_null_value(parts, each, outputs),
             **_labels(parts, inversion), **outputs.labels(parts[0].bound.names),
-            **_adjustment_labels(run, parts, family, maps),
+            **_adjustment_labels(run, parts, family, maps), seeded=bool(run.sampled),
         )  # fmt: skip
         return PermutationTestResult(
             **fields,
             **_pvalue_fields(parts, each, outputs) | counted,
-            **_estimate_fields(parts, each, family, inversion, outputs),
             resamples_used=options.stop_after and _resamples_used(each, outputs),
             exact=exact, n_resamples=resamples, seed=seed, backend=engine.backend.name, about=about,
         )  # fmt: skip

@@ -80,6 +80,8 @@ class About:
     leading: tuple[str, Sequence[Any]] | None = None
     # For a joint test: the names of its several estimates.
     coefficients: Sequence[Any] | None = None
+    # Whether the seed played a part. In an exact test, only a check on it may have used one.
+    seeded: bool = True
 
 
 class Deferred:
