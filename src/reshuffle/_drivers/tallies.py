@@ -1,6 +1,7 @@
 """A test's p-values before they are adjusted: each part's own, or all the parts' together."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -45,7 +46,10 @@ def _tally(
 ) -> Tested:  # fmt: skip
     backend, shape = resampler.backend, (bound.observed.low.shape[0], resampler.resamples)
     scores = backend.empty(shape, backend.xp.float64) if keep else None
-    each = [count(bound.observed, run.tail, resampler), *riders, *[Distribution(scores)] * keep]
+    counts = count(bound.observed, run.tail, resampler)
+    each = [counts, *riders, *[Distribution(scores)] * keep]
+    if bound.rough and counts.reads_rough and len(each) == 1:
+        bound = replace(bound, values=bound.rough)
     pvalues, *others = accumulate(bound, resampler.resamples, each, resampler.engine)
     return Tested(pvalues, scores, others[: len(riders)])
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from reshuffle._arrays import (
     Array,
     as_float,
@@ -31,7 +33,11 @@ def family_first(values: Array, varies: Array) -> tuple[Array, Array]:
     """
     xp = namespace(values)
     order = xp.argsort(_keys(values, varies).T, axis=-1)
-    return order, xp.argsort(order, axis=-1)
+    if xp is not np:
+        return order, xp.argsort(order, axis=-1)
+    inverse = np.empty_like(order)
+    inverse[0, order[0]] = np.arange(order.size)
+    return order, inverse
 
 
 def largest_from_here_on(x: Array) -> Array:

@@ -16,7 +16,7 @@ from reshuffle._engine.loop import Tally, WholeMaps
 from reshuffle._inference.adjust import family_first, largest_from_here_on
 from reshuffle._inference.pvalues import PValues, TailCounts, pvalue
 from reshuffle._plans import Resampler
-from reshuffle._statistics.protocol import Observed, Tail
+from reshuffle._statistics.protocol import Observed, Rough, Tail
 
 
 @fused
@@ -34,12 +34,9 @@ def _by_maxima(
     return reduce(xp.minimum, map(of_side, steps, inverses))
 
 
-def _starts(side: Side) -> Array:
+def _starts(side: Side, critical: Array, varies: Array) -> Array:
     """The least critical value that each feature's scores count for; NaN outside the family."""
-    starts = np.full(len(side.order), np.nan)
-    family = slice(side.family)
-    starts[side.order[family]] = side.critical[family] if side.step_down else -np.inf
-    return starts
+    return np.where(varies[:, 0], critical if side.step_down else -np.inf, np.nan)
 
 
 class _Cover:
@@ -47,24 +44,29 @@ class _Cover:
 
     A score covers the critical values from its feature's start up to itself, and a resample is a
     hit for those that its scores cover between them. Nearly all of those ranges fall inside one
-    widest range for each resample, so few are ever stored.
+    widest range for each resample, so few are ever stored, or need more than a rough score.
     """
 
-    def __init__(self, side: Side, starts: Array, rows: int) -> None:
-        self._side, self._starts, self._apart = side, starts, list[Array]()
-        self._widest = np.full((2, rows), [[np.inf], [-np.inf]])
+    def __init__(self, side: Side, critical: Array, starts: Array, rows: int) -> None:
+        self._side, self._critical, self._starts = side, critical, starts
+        self._widest, self._apart = np.full((2, rows), [[np.inf], [-np.inf]]), list[Array]()
+        self.hits = np.empty(len(starts), np.int64)
 
-    def update(self, features: slice, values: Array) -> None:
-        side, scores, done = self._side, np.ascontiguousarray(values), 0
+    def update(self, features: slice, values: Array | Rough) -> None:
+        scores, error, at = values if isinstance(values, Rough) else (values, 0.0, None)
+        scores, done, room = np.ascontiguousarray(scores), 0, 16 * scores.shape[1]
+        critical, starts = self._critical[features], self._starts[features]
+        state = self._side.sign, critical, starts, self._widest, self.hits[features]
+        apart, doubted = np.empty((2 * room, 3)), np.empty((room, 2), np.int64)
         while done < len(scores):
-            apart, progress = np.empty((2 * scores.shape[1], 3)), np.array([done, 0])
-            CPU.run(
-                "cover", scores, side.sign, self._starts[features], self._widest, apart, progress
-            )
+            progress = np.array([done, 0, 0])
+            CPU.run("cover", scores, error, doubted, *state, apart, progress)
+            if at and progress[2]:
+                CPU.run("settle", at(doubted[: progress[2]]), doubted, *state, apart, progress)
             done = progress[0]
             self._apart.append(apart[: progress[1]].copy())
 
-    def summary(self) -> list[Array]:
+    def steps(self) -> Array:
         side, rows = self._side, self._widest.shape[1]
         critical, size = side.critical[: side.family], len(side.order) + 1
         row, low, high = np.vstack([np.c_[np.arange(rows), self._widest.T], *self._apart]).T
@@ -77,19 +79,16 @@ class _Cover:
         first, offset = first[order], offset[order]
         first[1:] = np.maximum(first[1:], reached[:-1])
         steps = np.bincount(first - offset, minlength=size)
-        return [(steps - np.bincount(reached - offset, minlength=size))[:-1, None]]
+        return (steps - np.bincount(reached - offset, minlength=size))[:-1, None]
 
 
-class _Together:
-    def __init__(self, *tallies: Tally) -> None:
-        self._tallies = tallies
-
-    def update(self, features: slice, values: Array) -> None:
-        for tally in self._tallies:
-            tally.update(features, values)
+class _Covers(list[_Cover]):
+    def update(self, features: slice, values: Array | Rough) -> None:
+        for cover in self:
+            cover.update(features, values)
 
     def summary(self) -> list[Array]:
-        return [counts for tally in self._tallies for counts in tally.summary()]
+        return [x.hits[:, None] for x in self] + [x.steps() for x in self]
 
 
 class MaxT(TailCounts):
@@ -100,22 +99,25 @@ class MaxT(TailCounts):
     ) -> None:
         super().__init__(observed, tail, resampler)
         self._family = int(self.backend.xp.count_nonzero(observed.varies))
-        self._sides, self._inverses = [], []
+        self._sides, self._inverses, self._streamed = [], [], []
+        self.reads_rough = self.backend is CPU
         for sign in self.signs:
             critical = -self.high if sign < 0 else self.low
             order, inverse = family_first(critical, observed.varies)
             features, ordered = self.backend.as_indices(order[0, :]), pick(critical.T, order)[0, :]
-            self._sides.append(Side(sign, step_down, features, self._family, ordered))
+            self._sides.append(side := Side(sign, step_down, features, self._family, ordered))
             self._inverses.append(inverse)
-        self._streamed = [(side, _starts(side)) for side in self._sides if self.backend is CPU]
+            if self.backend is CPU:
+                own = np.ascontiguousarray(critical[:, 0])
+                self._streamed.append((side, own, _starts(side, own, observed.varies)))
 
     def _of_maps(self, scores: Array) -> list[Array]:
         each = [self.backend.maximum_counts(scores, side) for side in self._sides]
         return [counts[kind] for kind in (0, 1) for counts in each]
 
     def start(self, resamples: range) -> Tally:
-        covers = [_Cover(side, starts, len(resamples)) for side, starts in self._streamed]
-        return _Together(super().start(resamples), *covers) if covers else WholeMaps(self._of_maps)
+        covers = _Covers(_Cover(*side, len(resamples)) for side in self._streamed)
+        return covers or WholeMaps(self._of_maps)
 
     def finish(self, summary: Sequence[Array]) -> PValues:
         steps = [x.T for x in summary[len(self.signs) :]]

@@ -90,6 +90,9 @@ class TailCounts(Accumulator):
     A score is a hit in the upper tail from `low` up, and in the lower from `high` down.
     """
 
+    # Whether its tiles may be `Rough`.
+    reads_rough = False
+
     def __init__(self, observed: Observed, tail: Tail, resampler: Resampler) -> None:
         self.signs, self.low, self.high = SIGNS[tail], observed.low, observed.high
         self.backend, self.resamples, self.exact = (

@@ -1,7 +1,7 @@
 """What a statistic offers to the drivers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -11,7 +11,7 @@ from reshuffle._arrays import Array, Integers, has_any, namespace
 from reshuffle._backends import Backend
 from reshuffle._design import Design
 from reshuffle._engine import Engine
-from reshuffle._engine.loop import BoundStatistic
+from reshuffle._engine.loop import Batch, BoundStatistic, Tile
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler, Units
 from reshuffle._statistics.counting.protocol import Counter, Demand
@@ -43,6 +43,16 @@ def unchanged(scores: Array) -> Array:
     return scores
 
 
+class Rough(NamedTuple):
+    """A tile's scores in float32. Those of a feature that no resample can change are exact."""
+
+    scores: Array
+    # No score is further than this from its value in float64.
+    error: float
+    # Those values, at some (feature, resample) rows.
+    at: Callable[[Array], Array]
+
+
 @dataclass
 class BoundTest(BoundStatistic):
     """Its values are scores, which rise with the statistic and are 0 at no effect."""
@@ -57,6 +67,8 @@ class BoundTest(BoundStatistic):
     binder: Callable[[int], Binder] | None = None
     # What gives its exact distribution, if that is counted in place of any resamples.
     counter: Counter | None = None
+    # On a CPU, quicker `values` for a reader that takes `Rough` tiles too. It gives an iterator.
+    rough: Callable[[Batch], Iterator[Tile]] | None = None
 
     def estimating(self, estimate: Array) -> "BoundTest":
         return replace(self, observed=self.observed._replace(estimate=estimate))

@@ -72,4 +72,4 @@ def rebound(bind: Callable[[], BoundTest], share: float) -> BoundTest:
     bound = detached(bind())
     nanoseconds = min(bound.cost.nanoseconds, LONGEST_BATCH_NANOSECONDS / REBOUND_ROWS * share)
     cost = bound.cost._replace(nanoseconds=nanoseconds, least_rows=REBOUND_ROWS, uses_blas=True)
-    return replace(bound, values=lambda batch: bind().values(batch), cost=cost)
+    return replace(bound, values=lambda batch: bind().values(batch), cost=cost, rough=None)

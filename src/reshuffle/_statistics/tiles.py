@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from reshuffle._arrays import Array, namespace
 from reshuffle._backends import Cost
 from reshuffle._design import Design
 from reshuffle._engine import Engine
-from reshuffle._engine.loop import Batch, Tile
+from reshuffle._engine.loop import Batch, Tile, tiles_of
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler
 from reshuffle._statistics import protocol
@@ -103,6 +103,11 @@ def joined(each: Sequence[BoundTest], tiles: Sequence[slice], outputs: int) -> B
                 start = at * features + tile.start
                 yield slice(start, start + width), scores[at * width : (at + 1) * width, :]
 
+    def rough(batch: Batch) -> Iterator[Tile]:
+        for tile, bound in zip(tiles, each, strict=True):
+            ((_, scores),) = tiles_of((bound.rough or bound.values)(batch))
+            yield tile, scores
+
     def whole(*parts: Array) -> Array:
         if isinstance(parts[0], float | None):
             return parts[0]
@@ -112,4 +117,5 @@ def joined(each: Sequence[BoundTest], tiles: Sequence[slice], outputs: int) -> B
     observed = Observed._make(map(whole, *(x.observed for x in each)))
     cost, null_value = Cost.in_turn([x.cost for x in each], 0), whole(*(x.null_value for x in each))
     errors = whole(*(x.standard_error for x in each))
-    return BoundTest(values, cost, observed, each[0].link, null_value, errors)
+    bound = BoundTest(values, cost, observed, each[0].link, null_value, errors)
+    return replace(bound, rough=rough) if each[0].rough and outputs == 1 else bound

@@ -17,9 +17,9 @@ from reshuffle._backends.descent import Search
 from reshuffle._backends.maps import MapSearch, MapTally
 
 KERNEL_FILES = (
-    "bins", "blocks", "clusters", "counting", "descent", "generator", "groups", "lagged", "masks",
-    "order_statistics", "ordered", "pairs", "replacement", "sandwich", "shifts", "shuffles", "skew",
-    "sparse", "tables", "tally", "tfce", "within",
+    "bins", "blocks", "clusters", "counting", "cover", "descent", "generator", "groups", "lagged",
+    "masks", "order_statistics", "ordered", "pairs", "replacement", "sandwich", "shifts",
+    "shuffles", "skew", "sparse", "tables", "tally", "tfce", "within",
 )  # fmt: skip
 
 

@@ -7,6 +7,9 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic
 
+# How many values `below` compares.
+RUN = 32
+
 
 def _high_product(_: Any, a: Any, b: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -36,6 +39,34 @@ def _prefetch(_: Any, array: Any, at: Any) -> Any:
     return numba.void(array, numba.int64), generate
 
 
+def _below(_: Any, array: Any, at: Any, sign: Any, shift: Any, bar: Any) -> Any:
+    floats, words = (ir.VectorType(x, RUN) for x in (ir.DoubleType(), ir.IntType(64)))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def run_of(kind: Any, x: Any) -> Any:
+            if not isinstance(kind, numba.types.Array):
+                run = ir.VectorType(x.type, RUN)(ir.Undefined)
+                run = builder.insert_element(run, x, ir.IntType(32)(0))
+                return builder.shuffle_vector(run, run, ir.VectorType(ir.IntType(32), RUN)(None))
+            first = builder.gep(context.make_array(kind)(context, builder, x).data, [args[1]])
+            address = builder.bitcast(first, ir.VectorType(first.type.pointee, RUN).as_pointer())
+            run = builder.load(address, align=4)
+            return run if run.type == floats else builder.fpext(run, floats)
+
+        values, _, _, shifts, bars = map(run_of, signature.args, args)
+        word, sign = words.element, args[2]
+        kept = builder.select(builder.icmp_signed("==", sign, word(0)), word(2**63 - 1), word(-1))
+        bits = builder.and_(builder.bitcast(values, words), run_of(None, kept))
+        bits = builder.xor(bits, run_of(None, builder.and_(sign, word(2**63))))
+        less = builder.fcmp_ordered("<", builder.fadd(builder.bitcast(bits, floats), shifts), bars)
+        return builder.zext(builder.bitcast(less, ir.IntType(RUN)), word)
+
+    return numba.uint64(array, numba.int64, numba.int64, numba.float64, bar), generate
+
+
+# For a run of a contiguous array from some place on, a bit for each x: whether sign·x + shift, or
+# for a sign of 0 |x| + shift, is below a bar, or an array of bars. It checks no bounds.
+below: Callable[[Any, Any, int, float, Any], Any] = intrinsic(_below)
 # Start to load an entry of a contiguous array, by its flat position.
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
 high_product: Callable[[Any, Any], Any] = intrinsic(_high_product)

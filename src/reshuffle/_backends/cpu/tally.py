@@ -3,7 +3,7 @@
 import numpy as np
 
 from reshuffle._arrays import Array
-from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.jit import helper, kernel, reordering_kernel
 
 
 @kernel
@@ -42,64 +42,6 @@ def first_hits(
 
 
 @helper
-def escapes(value: float, start: float, low: float, high: float) -> bool:
-    return (value >= start) & ((start < low) | (value > high))
-
-
-@helper
-def escaping(scores: Array, feature: int, sign: int, start: float, widest: Array) -> int:
-    count = 0
-    for row in range(scores.shape[1]):
-        count += escapes(signed(scores[feature, row], sign), start, widest[0, row], widest[1, row])
-    return count
-
-
-@helper
-def widen(scores: Array, feature: int, sign: int, start: float, widest: Array) -> None:
-    """Join each range to its resample's widest, where the two meet."""
-    for row in range(scores.shape[1]):
-        value, least, most = signed(scores[feature, row], sign), widest[0, row], widest[1, row]
-        meets = (value >= start) & (start <= most) & (value >= least)
-        widest[0, row] = start if meets & (start < least) else least
-        widest[1, row] = value if meets & (value > most) else most
-
-
-@helper
-def set_apart(
-    row: int, low: float, high: float, widest: Array, apart: Array, progress: Array
-) -> None:
-    least, most = widest[0, row], widest[1, row]
-    if high - low > most - least:
-        widest[0, row], widest[1, row], low, high = low, high, least, most
-    if low <= high:
-        apart[progress[1], 0], apart[progress[1], 1], apart[progress[1], 2] = row, low, high
-        progress[1] += 1
-
-
-@kernel
-def cover(
-    scores: Array, sign: int, starts: Array, widest: Array, apart: Array, progress: Array
-) -> None:
-    """Merge each range [start, score] into its resample's widest, or else set the narrower apart.
-
-    `progress` holds the features done and the ranges set apart. It stops when `apart` is full.
-    """
-    rows = scores.shape[1]
-    while progress[0] < len(scores) and progress[1] + rows <= len(apart):
-        feature, start = progress[0], starts[progress[0]]
-        progress[0] += 1
-        if start != start or not escaping(scores, feature, sign, start, widest):
-            continue
-        widen(scores, feature, sign, start, widest)
-        if not escaping(scores, feature, sign, start, widest):
-            continue
-        for row in range(rows):
-            value = signed(scores[feature, row], sign)
-            if escapes(value, start, widest[0, row], widest[1, row]):
-                set_apart(row, start, value, widest, apart, progress)
-
-
-@helper
 def quotient(top: float, variance: float, noise: float) -> float:
     value: float = top / np.sqrt(variance if variance > noise else 0.0)
     return value if variance > noise or top * top > noise else 0.0
@@ -123,3 +65,35 @@ def over_remainder(parts: Array, fitted: int, scale: float, noise: float, out: A
         last = parts.shape[1] - 1
         for row in range(len(left)):
             out[feature, row] = quotient(parts[feature, last, row], left[row] * scale, noise)
+
+
+@kernel
+def rough_over_remainder(parts: Array, scale: float, least: Array, out: Array) -> None:
+    """The same in float32, of all the parts. `least` gets each resample's least remainder."""
+    left = np.empty(len(least), np.float32)
+    for feature in range(len(parts)):
+        for row in range(len(left)):
+            left[row] = 1
+        for part in range(parts.shape[1]):
+            for row in range(len(left)):
+                left[row] -= parts[feature, part, row] * parts[feature, part, row]
+        last = parts.shape[1] - 1
+        for row in range(len(left)):
+            least[row] = left[row] if left[row] < least[row] else least[row]
+            out[feature, row] = parts[feature, last, row] / np.sqrt(left[row] * scale)
+
+
+@reordering_kernel
+def listed_products(terms: Array, moved: Array, places: Array, out: Array) -> None:
+    """Of (features, n) and (k, resamples, n), at some (feature, resample) rows, as (k, places)."""
+    term, last = np.empty(terms.shape[1]), -1
+    for at in range(len(places)):
+        feature, row = places[at, 0], places[at, 1]
+        for i in range(len(term) if feature != last else 0):
+            term[i] = terms[feature, i]
+        last = feature
+        for part in range(len(moved)):
+            added = 0.0
+            for i in range(len(term)):
+                added += term[i] * moved[part, row, i]
+            out[part, at] = added

@@ -17,6 +17,7 @@ from reshuffle._statistics.protocol import BoundTest, Observed
 from reshuffle._statistics.regression.bases import Bases, rows_of
 from reshuffle._statistics.regression.model import Model
 from reshuffle._statistics.regression.refits import Fit, by_rows, robust_covariances, sandwich_refit
+from reshuffle._statistics.regression.rough import rough_t
 from reshuffle._statistics.regression.wald import Covariances, by_pair, tie_range, wald
 from reshuffle._statistics.rounding import (
     EPSILON,
@@ -176,7 +177,16 @@ class Linear:
 
     def _test(self, given: Residuals, fit: Fit, estimate: Array) -> BoundTest:
         observed = self.with_ties(given, fit, estimate)
-        return BoundTest(*self._scorer(given.values, given.noise), observed)
+        r, resampler = given.values, self._resampler
+        bound = BoundTest(*self._scorer(r, given.noise), observed)
+        is_t = self._scaling is Scaling.CLASSICAL and self._count == 1
+        plain = not (
+            self.bases.clusters or self._model.refits_effects or resampler.plan.group_sizes
+        )
+        if is_t and plain and resampler.multiplies(r) and resampler.dtype == "float64":
+            unit = self._unit_variance
+            bound.rough = rough_t(resampler, r, self._basis, unit, given.noise, bound.values)
+        return bound
 
     def _standard_errors(self, covariances: Covariances) -> Array:
         """Of the coefficients, for residuals of length 1."""
