@@ -5,6 +5,7 @@ import itertools
 import formulas
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from agreement import assert_same_bootstrap, assert_same_jackknife, run_both
 from drawing import cluster_signs
@@ -387,6 +388,9 @@ FORMS = [
     lambda x: x / 7,
     lambda x: pd.Series(x).astype("category"),
     lambda x: pd.Series(x).astype("string"),
+    lambda x: pd.MultiIndex.from_arrays([x // 3, x % 3]),
+    lambda x: pd.Series([(v // 3, v % 3) if v % 2 else (v,) for v in x]),
+    lambda x: pl.Series(x.astype(str)),
     lambda x: np.datetime64("2020") + x,
     lambda x: [v if v % 2 else str(v + 1) for v in x.tolist()],
     lambda x: pd.DataFrame({"a": x // 3, "b": x % 3}),
@@ -403,6 +407,34 @@ def test_labels_of_any_type(form):
         return rs.bootstrap(V, clusters=labels, n_resamples=99, rng=1).confidence_interval
 
     assert interval(form(USER)) == interval(USER)
+
+
+COLUMNS = [
+    lambda x: pd.Series(x, dtype=object),
+    lambda x: pd.Series(x, dtype="string"),
+    lambda x: pd.Series(x, dtype="category"),
+    lambda x: pd.Series(x, dtype="string[pyarrow]").convert_dtypes(dtype_backend="pyarrow"),
+    pl.Series,
+    lambda x: pl.Series(x, dtype=pl.Categorical),
+    lambda x: pl.Series(x, dtype=pl.Enum(sorted(set(x) - {None}))),
+]
+
+
+@pytest.mark.parametrize("column", COLUMNS)
+def test_a_column_of_text_is_coded_as_its_list_is(column):
+    sites, halves = np.array([*"zyxwvuts"])[SITE], ["b", "a"] * (N // 2)
+    labels = sites[:25].tolist(), sites[:24:-1].tolist()  # Their labels come in different orders.
+    ours, listed = (
+        rs.two_sample_test(V[:25], V[25:], strata=x, n_resamples=99, rng=1)
+        for x in ([*map(column, labels)], labels)
+    )
+    assert_array_equal(ours.null_distribution, listed.null_distribution)
+    gapped = [*halves[:3], None, *halves[4:]]
+    with pytest.raises(ValueError, match=r"1 missing label.*position 3"):
+        rs.bootstrap(V, strata=column(gapped))
+    table = rs.contingency_test(column(gapped), np.median(V) < V, nan_policy="omit")
+    counts = pd.crosstab(np.delete(halves, 3), np.delete(np.median(V) < V, 3))
+    assert table.estimate == pytest.approx(stats.fisher_exact(counts).statistic)
 
 
 def test_omitted_rows_take_their_labels_with_them():

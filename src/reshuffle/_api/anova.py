@@ -6,11 +6,10 @@ import numpy as np
 
 from reshuffle._api import keywords as kw
 from reshuffle._api.entry import entry
-from reshuffle._design.codes import by_first_appearance, per_unit
 from reshuffle._drivers.anova import run_anova
 from reshuffle._inputs.convert import check_same_index
 from reshuffle._inputs.formulas import column, columns_of, read_formula
-from reshuffle._inputs.labels import as_labels, complete_labels, missing_labels
+from reshuffle._inputs.labels import coded
 from reshuffle._inputs.missing import complete_cases, without_rows
 from reshuffle._inputs.options import Options, choice
 from reshuffle._inputs.samples import clean_samples
@@ -92,9 +91,8 @@ def anova_test(
     check_same_index([("`y`", y, options.axis), *((*own, 0) for own in given.items())])
     subjects, labels = None, []
     if subject is not None:
-        values = (as_labels if omit else complete_labels)(subject, "`subject`", n)
-        subjects, terms.gaps[missing_labels(values)] = by_first_appearance(values), True
-        labels = values[per_unit(np.arange(n), subjects)].tolist()
+        each = coded(subject, "`subject`", n, omit=omit)
+        subjects, labels, terms.gaps[each.gaps] = each.codes, each.distinct.tolist(), True
     samples = without_rows(samples.with_design(clusters=subjects), terms.gaps)
     cases = complete_cases(samples, same_rows=True)
     used = np.zeros(n, bool)

@@ -14,7 +14,7 @@ from reshuffle._drivers.estimates import bootstrap_count
 from reshuffle._errors import refuse_past
 from reshuffle._inference.bootstrap import Confidence
 from reshuffle._inputs.convert import check_same_index
-from reshuffle._inputs.labels import complete_labels, ordered_levels
+from reshuffle._inputs.labels import coded
 from reshuffle._inputs.missing import complete_cases, without_rows
 from reshuffle._inputs.options import Options, choice, flag, seed_from
 from reshuffle._inputs.samples import named_samples
@@ -146,7 +146,7 @@ def compare(
         raise ValueError("This statistic takes one column, with the rows of every group in it.")
     samples, each, of_what = read(data, statistic, options, paired=True)
     n, relative = samples.design.n, bool(flag(relative, "relative"))
-    levels, labels = ordered_levels(groups, complete_labels(groups, "`groups`", n))
+    levels, labels = coded(groups, "`groups`", n).levels(groups)
     if len(levels) < 2:
         raise ValueError(f"`groups` needs at least two labels; it has 1: {_listed(levels)}.")
     first = _place_of(baseline, levels)

@@ -7,7 +7,7 @@ from reshuffle._arrays import Array, Integers
 
 def by_first_appearance(values: Array) -> Integers:
     """Number the distinct values 0, 1, … as they first appear, so their type is of no account."""
-    n = len(values)
+    n, values = len(values), values.view(np.int64) if values.dtype.kind in "mM" else values
     if values.dtype.kind not in "biuf":
         listed = values.tolist()
         numbers = {label: code for code, label in enumerate(dict.fromkeys(listed))}

@@ -7,7 +7,6 @@ import numpy as np
 
 from reshuffle._arrays import Array, Integers
 from reshuffle._backends.selection import on_host
-from reshuffle._design.codes import by_first_appearance
 from reshuffle._errors import refuse_past
 from reshuffle._inputs.convert import (
     as_numbers,
@@ -17,7 +16,7 @@ from reshuffle._inputs.convert import (
     is_frame,
     is_sample,
 )
-from reshuffle._inputs.labels import as_labels, complete_labels, ordered_levels
+from reshuffle._inputs.labels import coded
 from reshuffle._inputs.options import whole_number
 from reshuffle._inputs.samples import MOST_OBSERVATIONS
 
@@ -67,7 +66,7 @@ def _refuse_large(strata: int, r: int, c: int) -> None:
 def _levels(labels: Any, name: str, n: int, *, omit: bool) -> tuple[list[Any], Integers]:
     if len(shape := getattr(labels, "shape", ())) > 1 and shape[1:] != (1,):
         raise ValueError(f"{name} must be one column of labels; it has shape {tuple(shape)}.")
-    levels, codes = ordered_levels(labels, as_labels(labels, name, n))
+    levels, codes = coded(labels, name, n, omit=True).levels(labels)
     if not omit and (missing := codes < 0).any():
         raise ValueError(
             f"{name} has {missing.sum()} missing label(s), the first at position "
@@ -95,7 +94,7 @@ def from_labels(a: Any, b: Any, strata: Any, *, omit: bool) -> Crosstab:
     (rows, i), (columns, j) = (_levels(*x, n, omit=omit) for x in ((a, "`a`"), (b, "`b`")))
     cells, count = i * len(columns) + j, 1
     if strata is not None:
-        codes = by_first_appearance(complete_labels(strata, "`strata`", n))
+        codes = coded(strata, "`strata`", n).codes
         cells, count = cells + codes * (len(rows) * len(columns)), int(codes.max()) + 1
     _refuse_large(*(shape := (count, len(rows), len(columns))))
     if not len(cells := cells[(i >= 0) & (j >= 0)] if omit else cells):

@@ -10,7 +10,11 @@ import numpy as np
 
 from reshuffle._arrays import Array, Integers
 from reshuffle._inputs.convert import frame_columns, is_frame
-from reshuffle._inputs.labels import as_labels, complete_labels, missing_labels, ordered_levels
+from reshuffle._inputs.labels import (
+    as_labels,
+    coded,
+    missing_labels,
+)
 from reshuffle._inputs.variables import variables
 
 # The names of the variables that it multiplies. The intercept has none.
@@ -118,9 +122,7 @@ def _evaluated(code: str, columns: dict[str, Array], n: int, *, omit: bool) -> t
         ) from error
     values = getattr(found, "__wrapped__", found)
     if values is not found and found.__formulaic_metadata__.kind.value == "categorical":
-        levels, places = ordered_levels(
-            values, (as_labels if omit else complete_labels)(values, name, n)
-        )
+        levels, places = coded(values, name, n, omit=omit).levels(values)
         return Variable(places[None, :], levels), places < 0
     if isinstance(values, dict):
         values = np.column_stack([*values.values()])

@@ -1,14 +1,14 @@
 """Strata, clusters and groups: labels of any type, as whole-number codes on the host."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from reshuffle._arrays import Array, Integers
+from reshuffle._arrays import Array, Integers, ranges_of
 from reshuffle._backends.selection import on_host
 from reshuffle._design import Design
-from reshuffle._design.codes import by_first_appearance, per_unit, straddles
+from reshuffle._design.codes import by_first_appearance, straddles
 from reshuffle._inputs.convert import (
     as_array,
     check_same_index,
@@ -61,14 +61,69 @@ def as_labels(labels: Any, name: str, n: int) -> Array:
     return values
 
 
-def complete_labels(labels: Any, name: str, n: int) -> Array:
-    values = as_labels(labels, name, n)
-    if (missing := missing_labels(values)).any():
+class Coded(NamedTuple):
+    """Row i's label is distinct[codes[i]]. They are in order of first appearance."""
+
+    distinct: Array
+    codes: Integers
+
+    @staticmethod
+    def of(values: Array) -> "Coded":
+        codes = by_first_appearance(values) if len(values) else np.zeros(0, np.int64)
+        rows = np.zeros(codes.max(initial=-1) + 1, np.int64)
+        rows[codes] = np.arange(len(codes))
+        return Coded(values[rows], codes)
+
+    @property
+    def values(self) -> Array:
+        return self.distinct[self.codes]
+
+    @property
+    def gaps(self) -> Array:
+        return missing_labels(self.distinct)[self.codes]
+
+    def levels(self, labels: Any) -> tuple[list[Any], Integers]:
+        """The distinct labels, in a categorical's own order or else sorted, and each row's number.
+
+        A missing label's number is −1.
+        """
+        kept = np.flatnonzero(~missing_labels(self.distinct))
+        keys, numbers = self.distinct[kept].tolist(), np.full(len(self.distinct), -1)
+        declared = getattr(getattr(labels, "dtype", None), "categories", None)
+        if hasattr(declared, "__len__"):
+            places = {level: at for at, level in enumerate(np.asarray(declared).tolist())}
+            keys = [places[key] for key in keys]
+        try:
+            order = kept[sorted(range(len(keys)), key=keys.__getitem__)]
+        except TypeError:  # Labels of several types have no order of their own.
+            order = kept[sorted(range(len(keys)), key=lambda at: str(keys[at]))]
+        numbers[order], levels = np.arange(len(order)), self.distinct[order]
+        return list(levels) if levels.dtype.kind in "mM" else levels.tolist(), numbers[self.codes]
+
+
+def _factorized(labels: Any) -> tuple[Any, Any] | None:
+    """A column's own library codes its text several times as fast as a loop in Python."""
+    library, dtype = type(labels).__module__.partition(".")[0], getattr(labels, "dtype", None)
+    if library == "pandas" and getattr(dtype, "kind", None) in ("O", "U"):
+        return labels.factorize(use_na_sentinel=False)[::-1]  # type: ignore[no-any-return]
+    if library == "polars" and type(dtype).__name__ in ("String", "Categorical", "Enum"):
+        distinct = (text := labels.cast(str)).unique(maintain_order=True)
+        return distinct, text.replace_strict(distinct, range(len(distinct)))
+    return None
+
+
+def coded(labels: Any, name: str, n: int, *, omit: bool = False) -> Coded:
+    """Missing labels are refused unless `omit` is set."""
+    if (own := _factorized(labels)) and len(labels) == n:
+        found = Coded(as_labels(own[0], name, len(own[0])), np.asarray(own[1], np.int64))
+    else:
+        found = Coded.of(as_labels(labels, name, n))
+    if not omit and missing_labels(found.distinct).any():
         raise ValueError(
-            f"{name} has {missing.sum()} missing label(s), the first at position "
-            f"{missing.argmax()}. Drop those rows, or give them a label of their own."
+            f"{name} has {found.gaps.sum()} missing label(s), the first at position "
+            f"{found.gaps.argmax()}. Drop those rows, or give them a label of their own."
         )
-    return values
+    return found
 
 
 def _one_for_each(labels: Any, name: str, lengths: Sequence[int]) -> dict[str, Any]:
@@ -97,24 +152,28 @@ def _check_indexes(
         check_same_index([*(samples if count == 1 else samples[at : at + 1]), *own])
 
 
-def _values(each: Mapping[str, Any], lengths: Sequence[int]) -> Array:
+def _pooled(each: Mapping[str, Any], lengths: Sequence[int]) -> Coded:
     """For the samples' rows, end to end. Equal labels mean the same in every sample."""
-    arrays = [complete_labels(x, own, n) for (own, x), n in zip(each.items(), lengths, strict=True)]
-    if len({x.dtype.kind in "biuf" for x in arrays}) > 1:
-        arrays = [x.astype(object) for x in arrays]
-    return np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+    own = [coded(x, name, n) for (name, x), n in zip(each.items(), lengths, strict=True)]
+    if len(own) == 1:
+        return own[0]
+    mixed = len({x.distinct.dtype.kind in "biuf" for x in own}) > 1
+    distinct = [x.distinct.astype(object) if mixed else x.distinct for x in own]
+    shared, places = Coded.of(np.concatenate(distinct)), ranges_of(map(len, distinct))
+    codes = [shared.codes[at][x.codes] for x, at in zip(own, places, strict=True)]
+    return Coded(shared.distinct, np.concatenate(codes))
 
 
 def _mostly_alone(codes: Integers) -> bool:
     return bool(2 * np.count_nonzero(np.bincount(codes) == 1) > len(codes))
 
 
-def _cluster_codes(values: Array) -> Integers:
+def _cluster_codes(clusters: Coded) -> Integers:
     """Columns such as state and year would together name single rows, undoing the clustering."""
-    codes = by_first_appearance(values)
+    values, codes = clusters
     if values.dtype == object and set(map(type, values)) == {tuple} and _mostly_alone(codes):
         columns = (np.fromiter(x, object, len(values)) for x in zip(*values, strict=False))
-        if not all(_mostly_alone(by_first_appearance(x)) for x in columns):
+        if not all(_mostly_alone(by_first_appearance(x)[codes]) for x in columns):
             raise ValueError(
                 "The columns of `clusters` make one label together, which leaves most rows in a "
                 "cluster of their own. Two-way clustering is not supported: pass the one column "
@@ -132,8 +191,8 @@ def design_of(given: Mapping[str, Any], lengths: Sequence[int], options: Options
         {} if labels is None else _one_for_each(labels, name, lengths)
         for name, labels in (("strata", options.strata), ("clusters", options.clusters))
     )
-    strata = by_first_appearance(_values(of_strata, lengths)) if of_strata else None
-    clusters = _cluster_codes(_values(of_clusters, lengths)) if of_clusters else None
+    strata = _pooled(of_strata, lengths).codes if of_strata else None
+    clusters = _cluster_codes(_pooled(of_clusters, lengths)) if of_clusters else None
     _check_indexes(given, [of_strata, of_clusters], len(lengths), options.axis)
     if strata is None or clusters is None:
         return Design(tuple(lengths), strata, clusters)
@@ -144,27 +203,3 @@ def design_of(given: Mapping[str, Any], lengths: Sequence[int], options: Options
             "otherwise leave out `strata`."
         )
     return Design(tuple(lengths), strata, clusters)
-
-
-def ordered_levels(labels: Any, values: Array) -> tuple[list[Any], Integers]:
-    """The distinct labels, in a categorical's own order or else sorted, and each row's number.
-
-    A missing label's number is −1.
-    """
-    kept, numbers = np.flatnonzero(~missing_labels(values)), np.full(len(values), -1)
-    if not len(kept):
-        return [], numbers
-    codes = by_first_appearance(values[kept])
-    examples = values[per_unit(kept, codes)]
-    keys = examples.tolist()
-    declared = getattr(getattr(labels, "dtype", None), "categories", None)
-    if hasattr(declared, "__len__"):
-        places = {level: at for at, level in enumerate(np.asarray(declared).tolist())}
-        keys = [places[key] for key in keys]
-    try:
-        order = sorted(range(len(keys)), key=keys.__getitem__)
-    except TypeError:  # Labels of several types have no order of their own.
-        order = sorted(range(len(keys)), key=lambda at: str(keys[at]))
-    numbers[kept] = np.argsort(order)[codes]
-    levels = examples[order]
-    return list(levels) if levels.dtype.kind in "mM" else levels.tolist(), numbers

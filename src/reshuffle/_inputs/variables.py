@@ -9,7 +9,6 @@ import numpy as np
 
 from reshuffle._arrays import Array, Integers
 from reshuffle._backends.selection import on_host
-from reshuffle._design.codes import by_first_appearance
 from reshuffle._inputs.convert import (
     as_numbers,
     frame_columns,
@@ -18,7 +17,7 @@ from reshuffle._inputs.convert import (
     shape_of,
     with_masks,
 )
-from reshuffle._inputs.labels import as_labels, complete_labels, missing_labels, ordered_levels
+from reshuffle._inputs.labels import Coded, as_labels, coded, missing_labels
 from reshuffle._inputs.names import names_of
 
 
@@ -85,7 +84,7 @@ def _is_categorical(column: Any, values: Array) -> bool:
     if kind in ("CategoricalDtype", "Categorical", "Enum") or values.dtype.kind in "UST":
         return True
     present = values[~missing_labels(values)] if values.dtype == object else [None]
-    return all(isinstance(x, str) for x in present)
+    return all(issubclass(x, str) for x in set(map(type, present)))
 
 
 def variables(data: Any, name: str, n: int, *, omit: bool) -> Variables:
@@ -109,7 +108,7 @@ def variables(data: Any, name: str, n: int, *, omit: bool) -> Variables:
         found.gaps[...] |= missing
         levels = None
         if _is_categorical(column, values):
-            levels, numbers = ordered_levels(column, values)
+            levels, numbers = Coded.of(values).levels(column)
             if len(levels) >= n:
                 raise ValueError(
                     f"{own} has a different category in every row. Make it numeric or drop it."
@@ -136,8 +135,5 @@ def factors(data: Any, name: str, n: int, *, omit: bool) -> tuple[tuple[Integers
         columns = {f"{name[:-1]}[{at}]`": x for at, x in enumerate(data)}
     else:
         columns = _each_column(data, name)
-    each = [
-        (as_labels if omit else complete_labels)(column, own, n) for own, column in columns.items()
-    ]
-    gaps = reduce(or_, map(missing_labels, each), np.zeros(n, bool))
-    return tuple(map(by_first_appearance, each)), gaps
+    each = [coded(column, own, n, omit=omit) for own, column in columns.items()]
+    return tuple(x.codes for x in each), reduce(or_, (x.gaps for x in each), np.zeros(n, bool))

@@ -13,7 +13,7 @@ from reshuffle._backends.selection import is_device_array, on_host
 from reshuffle._design import Design
 from reshuffle._inputs.adjacency import neighbours_of
 from reshuffle._inputs.convert import as_array, as_numbers, check_same_index, is_frame
-from reshuffle._inputs.labels import complete_labels, design_of, missing_labels
+from reshuffle._inputs.labels import coded, design_of, missing_labels
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._inputs.options import ON_MAPS, Options
 from reshuffle._inputs.samples import Samples
@@ -89,7 +89,7 @@ class Problem:
         check_same_index([("`X`", X, 0), ("`y`", y, 0)])
         design = design_of({"`X`": X, "`y`": y}, [rows], options)
         strata, clusters = (
-            None if given is None else complete_labels(given, name, rows)
+            None if given is None else coded(given, name, rows).values
             for given, name in ((options.strata, "`strata`"), (options.clusters, "`clusters`"))
         )
         to_split = np.empty((rows, 0)) if is_device_array(X) else X

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from reshuffle._arrays import Array, Integers
-from reshuffle._design.codes import by_first_appearance
+from reshuffle._design.codes import by_first_appearance, per_unit
 from reshuffle._inputs.formulas import Term, Variable
 from reshuffle._statistics.rounding import standardise
 
@@ -45,7 +45,8 @@ class Coding:
     def empty_cell(self, term: Term) -> str | None:
         """The first combination of its factors' levels that no row has."""
         own = {name: self._own[name] for name in term if name in self.factors}
-        seen = set(zip(*(x.values[0].tolist() for x in own.values()), strict=True))
+        rows = per_unit(np.arange(self.n), self.cells((*own,)))
+        seen = set(zip(*(x.values[0, rows].tolist() for x in own.values()), strict=True))
         for cell in product(*(enumerate(x.levels or ()) for x in own.values())) if own else ():
             if tuple(at for at, _ in cell) not in seen:
                 return " and ".join(f"{a} = {b!r}" for a, (_, b) in zip(own, cell, strict=True))

@@ -28,7 +28,7 @@ from reshuffle._design.codes import compact
 from reshuffle._engine.loop import Batch
 from reshuffle._errors import DesignError
 from reshuffle._inputs.convert import check_same_index, shape_of
-from reshuffle._inputs.labels import as_labels, ordered_levels
+from reshuffle._inputs.labels import coded
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Units
 from reshuffle._statistics.estimators.advice import Advice, Rate, Rates
@@ -243,7 +243,7 @@ class OfScores(Formula):
                 f"The {self.label} takes (labels, scores), and its labels must be 1-D; {name} "
                 "is not."
             )
-        classes, numbers = ordered_levels(labels, as_labels(labels, name, shape[0]))
+        classes, numbers = coded(labels, name, shape[0], omit=True).levels(labels)
         if len(classes) != 2:
             raise ValueError(
                 f"The {self.label} takes (labels, scores) with two classes; {name} has "

@@ -7,7 +7,7 @@ import numpy as np
 from reshuffle._arrays import Array, as_float, namespace
 from reshuffle._backends.selection import on_host
 from reshuffle._inputs.convert import as_array, as_numbers, frame_columns, is_frame
-from reshuffle._inputs.labels import ordered_levels
+from reshuffle._inputs.labels import Coded
 from reshuffle._statistics.estimators.protocol import Given
 
 
@@ -73,11 +73,11 @@ def classes_of(given: Given) -> Classes:
         levels = sorted({level for x in numbers.values() for level in _distinct(x)})
         return Classes(levels, numbers, levels[-1] if levels else 1)
     objects = [_objects(data, name) for name, data in given.items()]
-    values = np.concatenate([x.ravel() for x in objects])
+    pooled = Coded.of(np.concatenate([x.ravel() for x in objects]))
     try:
-        levels, codes = ordered_levels(next(iter(given.values())), values)
+        levels, codes = pooled.levels(next(iter(given.values())))
     except KeyError:  # Another sample holds a class that the categorical lacks.
-        levels, codes = ordered_levels(None, values)
+        levels, codes = pooled.levels(None)
     if len({isinstance(x, str | bytes) for x in levels}) > 1:
         raise ValueError(
             f"{' and '.join(given)} mix text with numbers, such as {levels[0]!r} and "
