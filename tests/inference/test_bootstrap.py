@@ -1,6 +1,7 @@
 """The bootstrap and the jackknife against theory."""
 
 import itertools
+from functools import partial
 
 import formulas
 import numpy as np
@@ -38,6 +39,44 @@ def test_a_large_samples_median_follows_the_binomial_law():
     points = np.arange(4850, 5150)
     exact = stats.binom.sf(5000, 10_001, (points + 1) / 10_001)
     assert_allclose((drawn[:, None] <= points).mean(axis=0), exact, atol=0.008)
+
+
+def stratum_resamples(x):
+    """Each way to omit a row, and to refill the stratum from the rest."""
+    return [y for at in range(len(x)) for y in itertools.product(np.delete(x, at), repeat=len(x))]
+
+
+@pytest.mark.parametrize("q", [0, 0.3, 0.5, 0.9, 1])
+@pytest.mark.parametrize("strata", ["aabb", "abcabcb", "abbaaab", "aaaa", "abcdedcbae"])
+def test_stratified_quantiles_have_the_exact_distribution(strata, q, place):
+    x, strata = 3.0 ** np.arange(len(strata)), np.array(list(strata))
+    x[1] = x[2]
+    each = itertools.product(*(stratum_resamples(x[strata == s]) for s in set(strata)))
+    every = np.quantile([sum(y, ()) for y in each], q, axis=1).round(6)
+    values, weights = np.unique(every, return_counts=True)
+    result = rs.bootstrap(
+        place.put(x[::-1].copy()), rs.quantile(q), strata=strata[::-1], n_resamples=50_000, rng=3,
+        method="percentile",
+    )  # fmt: skip
+    drawn = place.get(result.bootstrap_distribution).round(6)
+    counts = (drawn[:, None] == values).sum(axis=0)
+    assert stats.chisquare(counts, weights * 50_000 / len(every)).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("q", [0.01, 0.5])
+@pytest.mark.parametrize(("size", "apart"), [(2, 0), (2, 0.1), (5, 0), (400, 0), (150, 9)])
+def test_long_stratified_quantiles_are_like_those_of_drawn_rows(size, apart, q):
+    """Only rows near the quantile are swept. A square shows the pair's law, not only its sum's."""
+    strata = np.arange(1200) // size
+    x = stats.rankdata(np.random.default_rng(size).normal(strata * apart)) ** 2
+    call = partial(rs.bootstrap, statistic=rs.quantile(q), strata=strata, method="percentile")
+    drawn = call(x, n_resamples=20_000, rng=1).bootstrap_distribution
+    rows = call((np.c_[x, x],), n_resamples=10_000, rng=2).bootstrap_distribution[0]
+    values, codes = np.unique(np.r_[drawn, rows].round(6), return_inverse=True)
+    table = np.array([np.bincount(y, minlength=len(values)) for y in np.split(codes, [20_000])])
+    rare = table.sum(axis=0) < 20
+    assert stats.chi2_contingency(np.c_[table[:, ~rare], table[:, rare].sum(1) + 1])[1] > 1e-4
+    assert_array_equal(call(x, n_resamples=30, batch=7, rng=1).bootstrap_distribution, drawn[:30])
 
 
 def test_medians_of_several_features_keep_their_joint_distribution():

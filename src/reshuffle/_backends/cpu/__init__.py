@@ -19,7 +19,7 @@ from reshuffle._backends.maps import MapSearch, MapTally
 KERNEL_FILES = (
     "bins", "blocks", "clusters", "counting", "cover", "descent", "generator", "groups", "lagged",
     "masks", "order_statistics", "ordered", "pairs", "replacement", "sandwich", "shifts",
-    "shuffles", "skew", "sparse", "tables", "tally", "tfce", "within",
+    "shuffles", "skew", "sparse", "stratified_order", "tables", "tally", "tfce", "within",
 )  # fmt: skip
 
 

@@ -16,6 +16,12 @@ def uniform(stream: Word, counter: Word) -> Any:
     return (np.int64(word(stream, counter) >> u64(12)) + 0.5) * 2.0**-52
 
 
+@kernel
+def uniforms(key: Word, start: int, out: Array) -> None:
+    for row in range(len(out)):
+        out[row] = uniform(word(key, start + row), 0)
+
+
 @helper
 def gamma(shape: int, z: float, u: float) -> Any:
     """Marsaglia and Tsang's (2000) proposal from a normal and a uniform, or 0 if it is rejected."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 
-import numpy as np
-
 from reshuffle._arrays import Array, as_float, fused, namespace, pick, quantile_of_sorted, straddle
-from reshuffle._backends import CPU, Cost
+from reshuffle._backends import Backend, Cost
 from reshuffle._backends.selection import as_scalar
 from reshuffle._engine.loop import Batch
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler
+from reshuffle._plans.order_statistics import Neighbours, in_strata, of_independent_rows
+from reshuffle._plans.replacement import Replacement
 from reshuffle._statistics.estimators.advice import Advice, Order
 from reshuffle._statistics.estimators.formula import BoundFormula, Formula
 from reshuffle._statistics.estimators.protocol import BoundEstimator, Part, Studentized, from_zero
@@ -80,9 +80,8 @@ class Quantile(Formula):
     def prepare(self, part: Part) -> BoundFormula:
         (ordered, order, middle), resampler = sorted_about_median(part.columns[0]), part.resampler
         of_rows = resampler.plan.independent_rows and not resampler.units.clusters
-        skips = self.may_skip_rows and of_rows
-        if skips:
-            replicate = partial(self._without_rows, ordered, resampler)
+        if known := self._neighbours(order, resampler):
+            replicate = partial(self._between, ordered, known, resampler.backend)
         else:
             replicate = partial(_first_level, _finder(ordered, order, [self.q], resampler))
         return BoundFormula(
@@ -91,7 +90,7 @@ class Quantile(Formula):
             origin=middle,
             estimate=quantile_of_sorted(ordered, self.q),
             values=replicate,
-            cost=Cost(64, 60) if skips else _cost(order, resampler),
+            cost=known.cost if known else _cost(order, resampler),
             leave_one_out=lambda: _without_each(ordered, sort_order(order), self.q),
             studentize=lambda: self._studentize(ordered, order, resampler),
             advise=lambda _: Advice(
@@ -100,15 +99,20 @@ class Quantile(Formula):
             ),
         )
 
-    def _without_rows(self, ordered: Array, resampler: Resampler, batch: Batch) -> Array:
-        below, _, fraction = straddle(ordered.shape[-1], self.q)
-        # Always on the CPU: logarithms round differently on a GPU, and the work is slight.
-        drawn, design = (
-            np.empty((2, batch.rows), np.int64),
-            (resampler.key, batch.start, resampler.plan.n),
+    def _neighbours(self, order: Array, resampler: Resampler) -> Neighbours | None:
+        """The order statistics around the quantile, where their law is known."""
+        (plan, _, clusters, strata, *_), below = (
+            resampler.units,
+            straddle(order.shape[-1], self.q)[0],
         )
-        CPU.run("neighbouring_order_statistics", *design, below, drawn)
-        pair = resampler.backend.asarray(drawn)
+        if clusters or not self.may_skip_rows:
+            return None
+        if strata and isinstance(plan, Replacement) and plan.omit_one:
+            return in_strata(resampler, below, strata.codes[resampler.backend.to_host(order)[0]])
+        return of_independent_rows(resampler, below) if plan.independent_rows else None
+
+    def _between(self, ordered: Array, known: Neighbours, backend: Backend, batch: Batch) -> Array:
+        pair, fraction = backend.asarray(known.draw(batch)), straddle(ordered.shape[-1], self.q)[2]
         return _at_neighbours(ordered, (pair[:1, :], pair[1:, :]), fraction)
 
     def _studentize(self, ordered: Array, order: Array, resampler: Resampler) -> Studentized:
