@@ -9,7 +9,6 @@ Rearranging rows of unequal dispersions gives a heavy-tailed mixture, whose scor
 the data's would. So a score is also shrunk, where its arrangement shows such dispersions.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -28,6 +27,10 @@ UNBIASING_STEPS = 6
 # A variance is taken to be this many times as uncertain as that of normal rows.
 KURTOSIS_ALLOWANCE = 2
 MOST_SHRINKAGE = 0.1
+# Past this cube root of F₂, Paulson's score levels off: at 1.65, for one degree of freedom.
+FAR = 4.0
+# Unbiased weights can be negative, so their sum is kept above this share of HC2's.
+LEAST_SHARE = 0.25
 
 
 class Moments(NamedTuple):
@@ -77,10 +80,18 @@ def _ninths(moments: Moments) -> tuple[Array, Array]:
 
 
 @fused
+def _paulson(root: Array, a: Array, b: Array) -> Array:
+    return ((1 - b) * root - (1 - a)) / namespace(a).sqrt(b * root * root + a)
+
+
+@fused
 def score(moments: Moments) -> Array:
-    """Paulson's normal approximation to F."""
+    """Paulson's normal approximation to F. Far out, p falls as F^(−ν₂/2), so z² gains ν₂·log F."""
     (a, b), root = _ninths(moments), _at_least(moments.tested / moments.expected, 0.0) ** (1 / 3)
-    return moments.shrinkage * ((1 - b) * root - (1 - a)) / namespace(a).sqrt(b * root * root + a)
+    xp = namespace(a)
+    z = _paulson(xp.where(root < FAR, root, FAR), a, b)
+    further = xp.log(_at_least(root / FAR, 1.0)) * 2 / (3 * b)
+    return moments.shrinkage * xp.where(root < FAR, z, xp.sqrt(z * z + further))
 
 
 @fused
@@ -103,7 +114,8 @@ def equivalent(moments: Moments, scale: Array, z: Array) -> Array:
     xp, (a, b), z = namespace(z), _ninths(moments), z / moments.shrinkage
     rise, run = (1 - a) / xp.sqrt(a), (1 - b) / xp.sqrt(b)
     angle = xp.atan2(rise, run) + xp.asin(xp.clip(z / xp.hypot(rise, run), -1.0, 1.0))
-    root = xp.where(angle < math.pi / 2, xp.tan(angle), xp.inf) * xp.sqrt(a / b)
+    root, far = xp.tan(angle) * xp.sqrt(a / b), _paulson(FAR, a, b)
+    root = xp.where(z < far, root, FAR * xp.exp((z * z - far * far) * 1.5 * b))
     return scale * moments.expected * root**3
 
 
@@ -180,7 +192,8 @@ def _of_rows(
     parts, lengths = weights * variances, leverage * own
     squares = dot(lengths, lengths)
     dimension = _capped_ratio(total(lengths) ** 2 - squares, products - squares, pooled)
-    return _at_least(total(parts), noise), dot(parts * parts, inflation), dimension
+    expected = namespace(own).maximum(total(parts), LEAST_SHARE * dot(leverage, variances))
+    return _at_least(expected, noise), dot(parts * parts, inflation), dimension
 
 
 def _unbiased(model: Model, leverage: Array, inflation: Array) -> Array:
