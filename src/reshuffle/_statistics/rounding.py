@@ -88,6 +88,25 @@ def capped(error: Array) -> Array:
 
 
 @fused
+def _without_outliers(bound: Array, values: Array, errors: Array, relative: Array) -> Array:
+    """A `bound` on the length of the errors, lowered to leave out those that decide no tie.
+
+    One or two values that dwarf the rest, and differ, have the same places in any two arrangements
+    that tie. So their errors are in both. Equal values round alike, and count as one.
+    """
+    xp, sizes = namespace(values), abs(values)
+    for _ in range(2):
+        smaller = xp.where(sizes < (top := largest(sizes)), sizes, 0.0)
+        rest = total(smaller) - (second := largest(smaller))
+        apart = (top > 1.01 * second + 100 * rest) & (rest > 0) & (relative > 2 * EPSILON)
+        if not maybe_any(apart):
+            break
+        errors = xp.where(apart & (sizes == top), 0.0, errors)
+        sizes, bound = xp.where(apart, smaller, sizes), xp.where(apart, norm(errors), bound)
+    return bound
+
+
+@fused
 def subtract(x: Array, y: Array) -> Array:
     """x − y in float64, without first rounding 64-bit integers such as timestamps."""
     xp = namespace(x)
@@ -114,7 +133,10 @@ class Differences(NamedTuple):
         xp, length = namespace(self.values), norm(self.values)
         repeats = self.values.shape[-1] / self.absolute.shape[-1]
         error = self.relative + norm(self.absolute) * math.sqrt(repeats) / nonzero_or_one(length)
-        if not maybe_any(noise := error >= 1):
+        noise, scale = error >= 1, nonzero_or_one(length)
+        if maybe_any(self.relative > 2 * EPSILON):
+            error = _without_outliers(error, self.values, self.errors() / scale, self.relative)
+        if not maybe_any(noise):
             return self.values, length, capped(error)
         return xp.where(noise, 0.0, self.values), xp.where(noise, 0.0, length), capped(error)
 
@@ -161,8 +183,11 @@ def _scaled(shifted: Array, first: Array, centre: Array, relative: Array) -> Sta
     length = norm(centred)
     divisor = nonzero_or_one(length)
     offset = norm(means) * math.sqrt(shifted.shape[-1] / means.shape[-1])
-    error = capped(relative * (length + offset) / divisor)
-    return Standardised(centred / divisor, length, error, shifted)
+    error = relative * (length + offset)
+    if first.dtype != shifted.dtype and maybe_any(relative > 0):
+        values = shifted + as_float(first)
+        error = _without_outliers(error, values, relative * values, relative)
+    return Standardised(centred / divisor, length, capped(error / divisor), shifted)
 
 
 @fused
