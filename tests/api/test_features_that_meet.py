@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import reshuffle as rs
 
@@ -139,3 +140,37 @@ def test_a_lost_feature_names_the_predictor_that_lost_it():
     with pytest.warns(rs.ResamplingWarning, match="column 'rare' of `x`"):
         result = rs.regression_test(y, x, each=True, clusters=CLUSTER, nan_policy="omit")
     assert_array_equal(np.isnan(result.pvalue), [[False, True, False]] * 2)
+
+
+@pytest.mark.parametrize("outliers", [[1e7], [1234567.8], [1e7, 1.2e7]], ids=str)
+def test_outliers_in_float32_leave_the_other_values_their_ties(outliers, place):
+    tenths = (10 * NOISE[:12, 0] + 15 * (np.arange(12) < 5)).round()
+    tenths[: len(outliers)] = np.multiply(outliers, 10).round()
+    y, sums = (tenths / 10).astype("f4"), np.sum([*itertools.combinations(tenths, 5)], axis=1)
+    flips = np.array([*itertools.product([1, -1], repeat=12)]) @ tenths
+    two = rs.two_sample_test(place.put(y[:5]), place.put(y[5:]), "t", alternative="greater")
+    one = rs.one_sample_test(place.put(y), statistic="mean", alternative="greater")
+    for result, null in (two, sums), (one, flips):
+        assert_allclose(float(result.pvalue), np.mean(null >= null[0]))
+
+
+@pytest.mark.parametrize("x", [np.exp(NOISE[:20, 2] * 1.5), np.arange(20) < 2], ids=["far", "two"])
+def test_permanova_finds_a_vast_effect_that_rests_on_few_rows(x, place):
+    """Its variance has about one degree of freedom, and in many resamples a negative estimate."""
+    rows, covariate = NOISE[:20, :2] + 1000 * x[:, None], NOISE[20:, 0]
+    result = rs.permanova_test(
+        place.put(rows), x, covariate, metric="euclidean", n_resamples=499, rng=1
+    )
+    null = place.get(result.null_distribution)
+    assert float(result.pvalue) == (np.sum(null >= float(result.statistic)) + 1) / 500 < 0.02
+
+
+@pytest.mark.parametrize("table", [[[900, 100], [200, 800]], [[0, 700], [500, 0]]], ids=str)
+def test_a_stratified_tables_probability_keeps_its_digits(table):
+    tables, logs = np.array([table, table, [[0, 5], [4, 3]]]), np.zeros(1)
+    for own in tables:
+        k, each = np.arange(own[0].sum() + 1), (own.sum(), own[0].sum(), own[:, 0].sum())
+        joint, logs = logs[:, None] + stats.hypergeom.logpmf(k, *each), np.r_[logs, k[1:]] - np.inf
+        np.logaddexp.at(logs, np.arange(len(joint))[:, None] + k, joint)
+    result = rs.contingency_test(tables, statistic="fisher", axis=0)
+    assert 750 < result.statistic == pytest.approx(-logs[tables[:, 0, 0].sum()], rel=1e-10)

@@ -164,6 +164,7 @@ def test_ranks_in_strata_of_many_sizes_are_bounded_closely(effect):
     )  # fmt: skip
     low, high = result.pvalue_interval
     assert 0.998 * high < low < expected < high == result.pvalue
+    assert "upper bound on the exact value" in str(result)
     scores, chances = result.exact_distribution
     assert (scores @ chances, scores**2 @ chances) == pytest.approx((0, 1), abs=1e-5)
 

@@ -59,7 +59,7 @@ def _evenly_spaced(values: Array, probabilities: Array) -> Array:
 
 def null_distribution(ax: Any, result: Result, table: Table) -> None:
     row = table.row(0)
-    p = f"p = {probability(row['pvalue'])}" + (" (exact)" if result.exact else "")
+    p = f"p = {probability(row['pvalue'])}" + f" ({words.exactness(result)})" * result.exact
     exact = getattr(result, "exact_distribution", None)
     kept = _evenly_spaced(*exact) if exact else getattr(result, "null_distribution", None)
     if kept is None:

@@ -73,7 +73,7 @@ def _in_grid(result: Result, table: Table, at: int) -> dict[str, str]:
 def _meanings(result: Result) -> dict[str, str]:
     """What some of the numbers are, under the same headers."""
     about = result.about
-    kinds = [words.TAILS.get(about.tail or ""), "exact" if getattr(result, "exact", False) else ""]
+    kinds = [words.TAILS.get(about.tail or ""), words.exactness(result)]
     method = (
         words.ADJUSTMENTS.get(about.adjust or "", "") + " of shuffles and flips" * about.flipped
     )

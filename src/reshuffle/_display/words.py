@@ -1,7 +1,7 @@
 """What a result's method, statistic and estimate are called."""
 
 from reshuffle._display.digits import counted, percent
-from reshuffle._display.table import Result, Table
+from reshuffle._display.table import Result, Table, floats
 
 TAILS = {
     "greater": "upper tail",
@@ -55,3 +55,11 @@ def top_rows(table: Table, shown: int) -> str:
     order = "|estimate| / standard error" if table.deciding_pvalue is None else "p-value"
     order = order if len(table.columns) > 1 else "estimate"
     return f"Top {shown} of {rows(table)}, by {order}"
+
+
+def exactness(result: Result) -> str:
+    """A count of rounded scores gives only bounds on the exact p-value."""
+    if not getattr(result, "exact", False):
+        return ""
+    low, high = map(floats, result.pvalue_interval)
+    return "upper bound on the exact value" if (low < high).any() else "exact"

@@ -111,7 +111,7 @@ def _in_tail(r: Array) -> Array:
 
     If one group has fewer and larger events, this shows it long before the variances do.
     """
-    side = as_float(r * total(r * r * r) > 0)
+    side = as_float(r * total(r * r * r) > 1e-13)  # A cell with no events has only rounding.
     return side - total(side * r) * r
 
 

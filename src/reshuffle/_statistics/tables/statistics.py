@@ -48,6 +48,8 @@ Scorer: TypeAlias = Callable[[Array], Array]
 TIE = 1e-9
 # The cells whose covariance matrix is inverted.
 MOST_FREE_CELLS = 2500
+# Past this −log, a counted chance has lost digits.
+UNDERFLOW = 650
 
 
 @fused
@@ -70,6 +72,36 @@ def root_deviance(excess: Array, expected: tuple[float, ...]) -> Array:
     """The signed root of a 2 × 2 table's G, from how far its first cell is above its mean."""
     cells = zip(expected, (excess, -excess, -excess, excess), strict=True)
     return sign(excess) * abs(sum(deviance_terms(x + e, e) for e, x in cells)) ** 0.5
+
+
+def _surprise(counts: Integers) -> float:
+    """−log P(the first cells' total), for (strata, 2, 2) tables where that chance underflows.
+
+    Weighting each count k by exp(θ·k) moves the total's mean to the data's, where none does.
+    """
+    from scipy.optimize import brentq
+    from scipy.special import gammaln
+
+    (a, b), (c, d) = np.moveaxis(counts, 0, -1)
+    sizes = np.minimum(a, d) + np.minimum(b, c) + 1
+    starts = sizes.cumsum() - sizes
+    k = np.arange(sizes.sum()) - (starts + np.minimum(a, d)).repeat(sizes)
+    logs = -sum(gammaln(x.repeat(sizes) + s * k + 1) for x, s in ((a, 1), (b, -1), (c, -1), (d, 1)))
+
+    def tilted(theta: float) -> tuple[Array, float]:
+        totals = np.logaddexp.reduceat(logs + theta * k, starts)
+        return np.exp(logs + theta * k - totals.repeat(sizes)), math.fsum(totals)
+
+    # At either end of the total's range, no θ would give a mean of exactly 0.
+    near = 0.25 if k.min() == 0 else -0.25
+    chances, scale = tilted(brentq(lambda x: tilted(x)[0] @ k - near, -100, 100, xtol=1e-6))
+    least, total = 0, np.ones(1)
+    for own, first in zip(np.split(chances, starts[1:]), k[starts].tolist(), strict=True):
+        likely = np.flatnonzero(own > 1e-30)
+        total = np.convolve(total, own[likely[0] : likely[-1] + 1])
+        kept = np.flatnonzero(total > 1e-30)
+        least, total = least + first + likely[0] + kept[0], total[kept[0] : kept[-1] + 1]
+    return tilted(0)[1] - scale - math.log(total[-least])
 
 
 def _whole(count: float) -> float:
@@ -283,7 +315,7 @@ class StratifiedImprobability(Improbability):
     @cached_property
     def own(self) -> float:
         assert isinstance(self._counter, _CountedTables)
-        return self._counter.own
+        return own if (own := self._counter.own) < UNDERFLOW else _surprise(self.counts)
 
     def remedy(self) -> str:
         return "Use statistic='chi2', which can be sampled."
