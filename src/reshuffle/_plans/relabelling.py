@@ -144,7 +144,8 @@ class _ByMasks(MaskedPlan, Relabelling):
 
     def draw_masks(self, resampler: Resampler, batch: Batch, words: int) -> Array:
         drawer, design = resampler.drawer, (resampler.table("bounds"), resampler.table("sizes"))
-        out = drawer.zeros((batch.rows, self.groups, words), np.uint64)
+        shape = batch.rows, self.groups, words
+        out = (drawer.zeros if resampler.ranked else drawer.empty)(shape, np.uint64)
         if resampler.ranked:
             ranks, binomials = resampler.ranks(batch), resampler.table("binomials")
             drawer.run("ranked_group_masks", ranks, *design, binomials, out)

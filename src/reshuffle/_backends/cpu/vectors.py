@@ -157,13 +157,14 @@ def _unzipped_all(x: tuple[Vector, ...]) -> tuple[Vector, ...]:
 
 
 @helper
-def transposed(values: Array, at: int) -> tuple[Vector, ...]:
-    """The columns of the `WIDTH` vectors from `at` on."""
+def transposed(values: Array, at: int, step: int = 1) -> tuple[Vector, ...]:
+    """The columns of the `WIDTH` vectors that lie `step` apart from `at` on."""
     x = spread(0.0)
     rows = (
-        load(values, at, x), load(values, at + 1, x), load(values, at + 2, x),
-        load(values, at + 3, x), load(values, at + 4, x), load(values, at + 5, x),
-        load(values, at + 6, x), load(values, at + 7, x),
+        load(values, at, x), load(values, at + step, x),
+        load(values, at + 2 * step, x), load(values, at + 3 * step, x),
+        load(values, at + 4 * step, x), load(values, at + 5 * step, x),
+        load(values, at + 6 * step, x), load(values, at + 7 * step, x),
     )  # fmt: skip
     return _unzipped_all(_unzipped_all(_unzipped_all(rows)))
 

@@ -104,6 +104,8 @@ KERNEL(group_masks, u64 key, i64 start, ARRAY1(const i64, bounds), ARRAY2(const 
        ARRAY3(u64, out)) {
     TEAMS;
     u64* const masks = out + row * out_1 * out_2;
+    for (i64 at = lane; at < out_1 * out_2; at += lanes) masks[at] = 0;
+    team.sync();
     const u64 resample = word(key, start + row);
     for (i64 stratum = 0; stratum < sizes_0; stratum++)
         if (bounds[stratum + 1] - bounds[stratum] > 64)
