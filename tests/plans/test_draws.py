@@ -270,6 +270,23 @@ def test_every_backend_draws_the_same_bits_and_adds_them_up(draws, place):
         np.testing.assert_allclose(place.get(tuple(sums)), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("rows", [1, 8, 300])
+def test_many_resamples_are_dealt_as_each_is_alone(rows):
+    draws = Draws(groups([4, 4, 1], [100, 90, 30], [20, 21, 23]), 4)
+    alone = [drawn(draws, 1, start=at)[0] for at in range(rows)]
+    assert_array_equal(drawn(draws, rows), alone)
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+@pytest.mark.parametrize("sizes", [[255], [256], [300, 1, 42], [2**14], [2**14 + 1]])
+def test_a_shuffle_multiplies_the_rows_that_it_lists(sizes, columns, place):
+    draws = Draws(Shuffles(bounds_of(sizes)), 4)
+    fixed, moving = np.random.default_rng(0).normal(size=(2, columns, sum(sizes)))
+    sums = draws.on(place.backend).products([(place.put(fixed), [place.put(moving)])])
+    expected = (fixed[:, None] * moving[:, drawn(draws, 5)]).sum(axis=-1)
+    np.testing.assert_allclose(place.get(sums.read(Batch(range(5)))[0])[:, 0], expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("features", [1, 2, 11])
 @pytest.mark.parametrize(
     "plan",

@@ -1,16 +1,19 @@
-"""The kernel behind `Backend.lagged_sums`, which says what it computes.
+"""The kernels behind `Backend.lagged_sums`, which says what it computes.
 
 A window sum that slides along a series waits on itself at every step. So the series is cut into
 stretches, which lie side by side, one in each lane, and slide together. Each stretch also holds
 the values around it that its windows and lags reach, with NaN past the series' ends.
 """
 
+from typing import Any
+
 import numpy as np
-from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
+from reshuffle._backends.cpu.generator import RUN, Word, word
 from reshuffle._backends.cpu.jit import helper, kernel
 from reshuffle._backends.cpu.packing import WIDTH
+from reshuffle._backends.cpu.shuffles import shuffle_row
 from reshuffle._backends.cpu.vectors import (
     Vector,
     add_up,
@@ -18,22 +21,22 @@ from reshuffle._backends.cpu.vectors import (
     load,
     spread,
     store,
+    transposed,
     zero_if_nan,
 )
 
 
-@helper
-def lay_out(values: Array, order: Array, length: int, lead: int, out: Array) -> None:
-    n = len(order)
-    for step in range(len(out) // WIDTH):
-        at, first = u64(step * WIDTH), step - lead
-        if 0 <= first < n - (WIDTH - 1) * length:
-            for lane in range(WIDTH):
-                out[at + u64(lane)] = values[order[u64(first + lane * length)]]
-        else:
-            for lane in range(WIDTH):
-                if 0 <= first + lane * length < n:
-                    out[at + u64(lane)] = values[order[u64(first + lane * length)]]
+@kernel
+def scratch_for(n: int, lags: Array, bandwidth: int) -> tuple[Array, Array, Array]:
+    """A series that starts after `bandwidth` + 1 NaNs, its stretches, and a value for each step."""
+    length, trail = -(-n // WIDTH**2) * WIDTH, bandwidth
+    for lag in lags:
+        trail = max(trail, lag)
+    blocks = (bandwidth + length + trail) // WIDTH + 1
+    series = aligned_empty(length - length // WIDTH + blocks)
+    for at in range(len(series)):
+        series[at] = np.nan
+    return series, aligned_empty(blocks * WIDTH), aligned_empty(length)
 
 
 @helper
@@ -78,23 +81,44 @@ def product_windows(
 
 
 @kernel
+def sums_of_series(scratch: Any, n: int, lags: Array, bandwidth: int, out: Array) -> None:
+    series, d, near = scratch
+    length, lead, studentized = len(near) // WIDTH, bandwidth + 1, len(out) > 1
+    for block in range(len(d) // WIDTH**2):
+        steps = transposed(series, block, length // WIDTH)
+        for step in range(WIDTH):
+            store(d, block * WIDTH + step, steps[step])
+    of_squares = square_windows(d, bandwidth, near) if studentized else 0.0
+    for at, lag in enumerate(lags):
+        out[0, at] = mean = add_up(centred_sum(d, lead, lead + length, lag, spread(0.0))) / (
+            n - lag
+        )
+        if studentized:
+            sums = product_windows(d, lead, lag, spread(mean), near)
+            for which in range(3):
+                out[1 + which, at] = sums[which] / n
+            out[4, at] = of_squares / n
+
+
+@kernel
 def lagged_sums(values: Array, indices: Array, lags: Array, bandwidth: int, out: Array) -> None:
-    n, studentized = indices.shape[1], len(out) > 1
-    length, lead, trail = -(-n // WIDTH), bandwidth + 1, bandwidth
-    for lag in lags:
-        trail = max(trail, lag)
-    d, near = aligned_empty(lead + length + trail), aligned_empty(length)
-    for at in range(len(d)):
-        d[at] = np.nan
+    n = indices.shape[1]
+    scratch = scratch_for(n, lags, bandwidth)
+    series = scratch[0][bandwidth + 1 :]
     for feature in range(len(values)):
         for row in range(len(indices)):
-            lay_out(values[feature], indices[row], length, lead, d)
-            of_squares = square_windows(d, bandwidth, near) if studentized else 0.0
-            for at, lag in enumerate(lags):
-                mean = add_up(centred_sum(d, lead, lead + length, lag, spread(0.0))) / (n - lag)
-                out[0, at, feature, row] = mean
-                if studentized:
-                    sums = product_windows(d, lead, lag, spread(mean), near)
-                    for which in range(3):
-                        out[1 + which, at, feature, row] = sums[which] / n
-                    out[4, at, feature, row] = of_squares / n
+            for at in range(n):
+                series[at] = values[feature, indices[row, at]]
+            sums_of_series(scratch, n, lags, bandwidth, out[:, :, feature, row])
+
+
+@kernel
+def shuffled_lagged_sums(
+    key: Word, start: int, bounds: Array, values: Array, lags: Array, bandwidth: int, out: Array
+) -> None:
+    """For one feature. It shuffles the values themselves, and so needs no index matrix."""
+    scratch, words = scratch_for(len(values), lags, bandwidth), np.empty(RUN, np.uint64)
+    bits, series = values.view(np.uint64), scratch[0][bandwidth + 1 :].view(np.uint64)
+    for row in range(out.shape[3]):
+        shuffle_row(word(key, start + row), bounds, bits, series, words)
+        sums_of_series(scratch, len(values), lags, bandwidth, out[:, :, 0, row])

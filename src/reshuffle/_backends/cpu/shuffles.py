@@ -20,23 +20,42 @@ from reshuffle._backends.cpu.generator import (
     word,
 )
 from reshuffle._backends.cpu.instructions import high_product
-from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.jit import helper, kernel, launched
 from reshuffle._backends.cpu.ordered import ordered_sum
-from reshuffle._backends.cpu.vectors import Vector, load, store, vector_of
+from reshuffle._backends.cpu.packing import WIDTH
+from reshuffle._backends.cpu.vectors import (
+    Vector,
+    aligned_empty,
+    load,
+    spread,
+    store,
+    vector_of,
+)
 
 # Cells are checked this many at a time for the rare one that lands past the end.
 STRIDE = u64(32)
+# With fewer rows, moving their terms is no quicker than moving their numbers.
+FEWEST_MOVED = 256
 
 
 @helper
-def insert(order: Array, low: Word, i: Word, j: Word) -> None:
+def put(values: Array | None, row: Word, order: Array, place: Word) -> None:
+    """A shuffle moves the rows' numbers, or any `values` that they have."""
+    if values is None:
+        order[place] = row
+    else:
+        order[place] = values[row]
+
+
+@helper
+def insert(values: Array | None, order: Array, low: Word, i: Word, j: Word) -> None:
     """One step of the inside-out Fisher-Yates shuffle of a stratum that starts at row `low`."""
     order[i] = order[j]
-    order[j] = low + i
+    put(values, low + i, order, j)
 
 
 @helper
-def swap_shuffle(stream: Word, low: Word, order: Array, words: Array) -> None:
+def swap_shuffle(stream: Word, low: Word, values: Array | None, order: Array, words: Array) -> None:
     n = u64(len(order))
     for first in range(ZERO, n >> u64(2), RUN):
         count = min(RUN, (n >> u64(2)) - first)
@@ -49,15 +68,15 @@ def swap_shuffle(stream: Word, low: Word, order: Array, words: Array) -> None:
                 j, k, m, p, _ = four_digits(
                     fair_word(stream, first + at, a * b * c * d), a, b, c, d
                 )
-            insert(order, low, i, j)
-            insert(order, low, a, k)
-            insert(order, low, b, m)
-            insert(order, low, c, p)
+            insert(values, order, low, i, j)
+            insert(values, order, low, a, k)
+            insert(values, order, low, b, m)
+            insert(values, order, low, c, p)
     if n & u64(3):
         i = n & ~u64(3)
         w = fair_word(stream, n >> u64(2), (i + ONE) * (i + u64(2)) * (i + u64(3)) * (i + u64(4)))
         for last in range(i, n):
-            insert(order, low, last, high_product(w, last + ONE))
+            insert(values, order, low, last, high_product(w, last + ONE))
             w *= last + ONE
 
 
@@ -89,7 +108,7 @@ def feistel_line(stream: Word, line: Word, lines: Word, scratch: Array, cells: A
 
 
 @kernel
-def keyed_shuffle(stream: Word, low: Word, n: Word, order: Array) -> None:
+def keyed_shuffle(stream: Word, low: Word, n: Word, values: Array | None, order: Array) -> None:
     """A long shuffle whose entries don't depend on each other, so a GPU can share one row.
 
     The grid's last line runs past n. A cell that lands there goes through the bijection again.
@@ -111,24 +130,26 @@ def keyed_shuffle(stream: Word, low: Word, n: Word, order: Array) -> None:
                     while cells[at] >= n:
                         cells[at] = onward[cells[at] - last * columns]
         for at in range(width):
-            order[low + line * columns + at] = low + cells[at]
+            put(values, low + cells[at], order, low + line * columns + at)
 
 
 @helper
-def shuffle_row(stream: Word, bounds: Array, order: Array, words: Array) -> None:
+def shuffle_row(
+    stream: Word, bounds: Array, values: Array | None, order: Array, words: Array
+) -> None:
     for stratum in range(len(bounds) - 1):
         low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
         if n <= LONGEST_SWAPPED:
-            swap_shuffle(word(stream, stratum), low, order[low : low + n], words)
+            swap_shuffle(word(stream, stratum), low, values, order[low : low + n], words)
         else:
-            keyed_shuffle(word(stream, stratum), low, n, order)
+            keyed_shuffle(word(stream, stratum), low, n, values, order)
 
 
 @kernel
 def shuffles(key: Word, start: int, bounds: Array, out: Array) -> None:
     words = np.empty(RUN, np.uint64)
     for row in range(len(out)):
-        shuffle_row(word(key, start + row), bounds, out[row], words)
+        shuffle_row(word(key, start + row), bounds, None, out[row], words)
 
 
 @kernel
@@ -138,7 +159,7 @@ def ranked_shuffles(ranks: Array, bounds: Array, out: Array) -> None:
         for stratum in range(len(bounds) - 1):
             order = out[row, bounds[stratum] : bounds[stratum + 1]]
             for i in range(u64(len(order))):
-                insert(order, u64(bounds[stratum]), i, i - rank % (i + ONE))
+                insert(None, order, u64(bounds[stratum]), i, i - rank % (i + ONE))
                 rank //= i + ONE
 
 
@@ -156,7 +177,7 @@ def shuffled_sums(
     """As `indexed_sums`, with no index matrix."""
     order, words = np.empty(terms.shape[1], np.uint32), np.empty(RUN, np.uint64)
     for row in range(out.shape[2]):
-        shuffle_row(word(key, start + row), bounds, order, words)
+        shuffle_row(word(key, start + row), bounds, None, order, words)
         for pack in range(len(terms)):
             values, sums = terms[pack], out[pack]
             for cell in range(out.shape[1]):
@@ -180,18 +201,54 @@ def reordered_product(fixed: Array, moving: Array, order: Array, zero: Vector) -
 
 
 @kernel
-def shuffled_products(
+def looked_up_products(
     key: Word, start: int, bounds: Array, fixed: Array, moving: Array, zeros: Any, out: Array
 ) -> None:
     order, words = np.empty(fixed.shape[1], np.uint32), np.empty(RUN, np.uint64)
     for row in range(out.shape[1]):
-        shuffle_row(word(key, start + row), bounds, order, words)
+        shuffle_row(word(key, start + row), bounds, None, order, words)
         for pack in range(len(fixed)):
             store(
                 out[pack],
                 row,
                 reordered_product(fixed[pack], moving[pack], order, vector_of(zeros)),
             )
+
+
+@kernel
+def moved_products(
+    key: Word, start: int, bounds: Array, fixed: Array, moving: Array, out: Array
+) -> None:
+    """Shuffle the terms themselves, which spares looking each up. An item of `moving` is a row."""
+    runs, lanes = 2 * (fixed.size // (2 * WIDTH) + 1), u64(out.shape[1])
+    left, right, sums = aligned_empty(runs), aligned_empty(runs), aligned_empty(1)
+    for at in range(len(left)):
+        left[at], right[at] = fixed[at] if at < len(fixed) else 0.0, 0.0
+    moved, words = right.view(moving.dtype), np.empty(RUN, np.uint64)
+    for row in range(len(out)):
+        shuffle_row(word(key, start + row), bounds, moving, moved, words)
+        even = odd = spread(0.0)
+        for at in range(0, runs, 2):
+            even += load(left, at, even) * load(right, at, even)
+            odd += load(left, at + 1, odd) * load(right, at + 1, odd)
+        store(sums, 0, even + odd)
+        for lane in range(lanes):
+            added = 0.0
+            for at in range(lane, u64(WIDTH), lanes):
+                added += sums[at]
+            out[row, lane] = added
+
+
+@launched
+def shuffled_products(
+    key: Word, start: int, bounds: Array, fixed: Array, moving: Array, zeros: Any, out: Array
+) -> None:
+    """As `indexed_products`, with no index matrix."""
+    if len(zeros) > 2 or not FEWEST_MOVED <= fixed.shape[1] <= LONGEST_SWAPPED:
+        looked_up_products(key, start, bounds, fixed, moving, zeros, out)
+    else:
+        rows = moving.ravel().view(np.complex128 if len(zeros) == 2 else np.uint64)
+        moved_products(key, start, bounds, fixed.ravel(), rows, out[0])
 
 
 @kernel

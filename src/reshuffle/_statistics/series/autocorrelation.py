@@ -7,10 +7,14 @@ from functools import partial, reduce
 from itertools import compress
 from typing import NamedTuple
 
+import numpy as np
+
 from reshuffle._arrays import Array, fused, largest, namespace, row_major
+from reshuffle._engine.loop import Batch
 from reshuffle._errors import DesignError
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler
+from reshuffle._plans.shuffles import shuffling
 from reshuffle._statistics import critical
 from reshuffle._statistics.protocol import BoundTest, Narrowed, Observed, outputs_and_features_with
 from reshuffle._statistics.rounding import EPSILON, Standardised, adding_error, standardise
@@ -131,10 +135,23 @@ class Autocorrelation(FastTest):
         def flat(x: Array) -> Array:
             return xp.reshape(x, (len(self.lags) * features, -1))
 
+        cost = backend.lagged_cost(features, n, len(self.lags))
+        in_place = backend.has_scratch and features == 1 and not resampler.ranked
+
+        def score(batch: Batch) -> Array:
+            if not in_place:
+                return flat(_resampled(sums(resampler.indices(batch)), data.error, formula))
+            shape = 5 if self.variance else 1, len(self.lags), 1, batch.rows
+            given = d[0], np.array(self.lags, np.int64), reach if self.variance else 0
+            found = resampler.drawer.add(
+                "shuffled_lagged_sums", shape, *shuffling(resampler, batch), *given
+            )
+            return flat(_resampled(list(found), data.error, formula))
+
         as_observed = sums(backend.as_indices(backend.arange(0, n))[None, :])
         return BoundTest(
-            lambda batch: flat(_resampled(sums(resampler.indices(batch)), data.error, formula)),
-            backend.lagged_cost(features, n, len(self.lags)),
+            score,
+            cost._replace(bytes=cost.bytes - 4 * n) if in_place else cost,
             Observed._make(map(flat, _observed(as_observed, data, formula, max(self.lags)))),
         )
 
