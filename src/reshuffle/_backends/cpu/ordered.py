@@ -124,6 +124,37 @@ def positions(
                 out[k, feature, row] = at
 
 
+@helper
+def quantile_of(ordered: Array, size: Any, q: float) -> Any:
+    place = (size - 1) * q
+    below = np.int64(place)
+    lower, upper = ordered[u64(below)], ordered[u64(below + (place > below))]
+    return lower + (upper - lower) * (place - below)
+
+
+@kernel
+def quantile_gaps(
+    members: Array, order: Array, ordered: Array, bounds: Array, q: float, out: Array
+) -> None:
+    """The members' quantile less the others', averaged over strata with weights n₁n₂ / n."""
+    first, second = np.empty(order.shape[1]), np.empty(order.shape[1])
+    for feature in range(len(order)):
+        units, values = order[feature], ordered[feature]
+        for row in range(len(members)):
+            own, added, weights = members[row], 0.0, 0.0
+            for stratum in range(len(bounds) - 1):
+                low, n, taken = u64(bounds[stratum]), bounds[stratum + 1] - bounds[stratum], u64(0)
+                for at in range(u64(n)):  # Both lists get each value, and only one keeps it.
+                    first[taken] = second[at - taken] = values[low + at]
+                    taken += own[units[low + at]]
+                n1 = np.int64(taken)
+                if 0 < n1 < n:
+                    weight = n1 * (n - n1) / n
+                    added += weight * (quantile_of(first, n1, q) - quantile_of(second, n - n1, q))
+                    weights += weight
+            out[feature, row] = added / weights
+
+
 @kernel
 def excursions(members: Array, order: Array, ends: Array, up: int, down: int, out: Array) -> None:
     for row in range(len(members)):

@@ -12,6 +12,7 @@ from reshuffle._arrays import (
     nonzero_or_one,
     pick,
     ranges_of,
+    row_major,
     running_total,
     total,
 )
@@ -143,7 +144,11 @@ def of_quantiles(
         places = xp.where(sizes > 0, running_total(sizes) - sizes + (sizes - 1) * q, 0.0)
         return quantiles_of_counts(ordered, order, members, places.T, start, backend)
 
-    def difference(members: Array, n1: Array) -> Array:
+    def difference(members: Array) -> Array:
+        if backend.has_scratch:
+            shape, given = (len(order), len(members)), map(row_major, (members, order, ordered))
+            return resampler.drawer.add("quantile_gaps", shape, *given, strata.bounds, float(q))
+        n1 = of_clusters.sums(as_float(members) * clusters.lengths) if clusters else sizes
         n2 = strata.lengths - n1
         weights = n1 * n2 / total(n1 * n2 / strata.lengths) / strata.lengths
         return xp.sum(
@@ -156,15 +161,11 @@ def of_quantiles(
         order, first = clusters.codes_at(order), xp.take(first, backend.asarray(leaders), axis=-1)
         of_clusters = Segments(backend, strata.codes[leaders])
 
-    def score(batch: Batch) -> Array:
-        members = resampler.counts(batch)
-        if clusters:
-            return difference(members, of_clusters.sums(as_float(members) * clusters.lengths))
-        return difference(members, sizes)
-
-    gap, relative = difference(backend.as_indices(first), sizes), resolution(values)
+    gap, relative = difference(backend.as_indices(first)), resolution(values)
     offset = relative * largest(xp.abs(as_float(strata.firsts(values))))
     near = quantile_ties(gap, xp.sort(shifted, axis=-1), q, relative, offset)
     cost = backend.walk_cost(2 * order.shape[0], order.shape[1])
-    cost = cost._replace(bytes=cost.bytes + 80 * strata.count * order.shape[0])
-    return BoundTest(score, cost, Observed(gap, gap, *near, largest(xp.abs(shifted)) > 0))
+    if not backend.has_scratch:
+        cost = cost._replace(bytes=cost.bytes + 80 * strata.count * order.shape[0])
+    observed = Observed(gap, gap, *near, largest(xp.abs(shifted)) > 0)
+    return BoundTest(lambda batch: difference(resampler.counts(batch)), cost, observed)
