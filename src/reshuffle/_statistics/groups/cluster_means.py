@@ -151,9 +151,10 @@ def of_cluster_means(
     sums = [resampler.sums(x, every_group=x is not powers) for x in each if x]
 
     def score(batch: Batch) -> Array:
-        own, of_sizes, *rest = (x.read(batch) for x in sums)
-        return formula(own, of_sizes, rest[0] if rest else [])[0]
+        of_sizes = batch.once("cluster sizes", lambda: sums[1].read(batch))  # For every tile.
+        return formula(sums[0].read(batch), of_sizes, sums[2].read(batch) if powers else [])[0]
 
+    # The data's score must round as a resample's does. Its statistic is worth all its digits.
     order = backend.asarray(resampler.plan.observed[None, :])
     own = [_in_groups(x, order, counts) if x else [] for x in each]
     (observed, t), (statistic, _) = (
