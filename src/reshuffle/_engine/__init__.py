@@ -27,7 +27,7 @@ LONGEST_BATCH_NANOSECONDS = 3e8
 # A modest card does the work of about this many cores.
 CORES_A_CARD = 100
 # Below this, waking a thread costs more than it saves.
-LEAST_SHARED_NANOSECONDS = 2.5e5
+LEAST_SHARED_NANOSECONDS = 3.5e5
 
 
 @dataclass(frozen=True)

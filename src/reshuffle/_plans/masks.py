@@ -56,6 +56,6 @@ class MaskedPlan(Plan):
             masks = self.masks(resampler, batch)
             return drawer.add("mask_sums", (*shape, batch.rows), masks, *weights, bounds, rows)
 
-        drawing = 40 * resampler.ranked + (0.1 * n + 40) * bool(self.group_sizes)
-        nanoseconds = groups * (drawing + (0.04 + 0.006 * len(rows)) * n)
+        drawing = 40 * resampler.ranked + (0.05 * n + 10) * bool(self.group_sizes)
+        nanoseconds = groups * (drawing + (0.025 + 0.006 * len(rows)) * n)
         return by_term(add, terms, cell_cost(n, *shape, (groups + 1) * n / 8, nanoseconds))
