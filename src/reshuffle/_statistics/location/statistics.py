@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from reshuffle._arrays import Array, nonzero_or_one, quantile_of_sorted
+from reshuffle._arrays import Array, cut, nonzero_or_one, quantile_of_sorted
 from reshuffle._design import Design
+from reshuffle._engine import Engine
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler, Units
 from reshuffle._statistics import corrected, critical
@@ -64,6 +65,13 @@ class Location(FastTest):
 
     def sums_scores(self, design: Design) -> bool:
         return design.clusters is None
+
+    def tiles(self, data: CompleteCases, engine: Engine) -> list[slice]:
+        """Its sums are so quick that, in the usual tiles, Python's share would be a third."""
+        usual = super().tiles(data, engine)
+        small = usual[0].stop * data.length <= 2**17 and data.design.clusters is None
+        together = min(max(len(usual) // 4, 1), 4) if small else 1
+        return cut(data.features, together * usual[0].stop)
 
     def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
         if data.design.clusters is None:
