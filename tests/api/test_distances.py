@@ -22,6 +22,7 @@ import reshuffle as rs
 from reshuffle import _engine
 from reshuffle._backends import CPU
 from reshuffle._engine.threads import in_order
+from reshuffle._statistics.distances import dispersion
 from reshuffle._statistics.distances.pairs import Pairs
 
 DUNE = json.loads((Path(__file__).parent / "data" / "dune.json").read_text())
@@ -199,6 +200,43 @@ def test_the_default_is_its_formula_with_any_number_of_groups(count):
     plain = rs.permutation_test(samples, score, n_resamples=39, rng=1, alternative="greater")
     assert (result.null_distribution.argsort() == plain.null_distribution.argsort()).all()
     assert result.pvalue == plain.pvalue
+
+
+N = 258
+EVEN, RARE = np.arange(N) % 2, np.arange(N) < 2
+ROUGH_CASES = {
+    "strata": (normal(N, 5), (np.arange(N) % 3).astype(str), {"strata": np.arange(N) % 5}),
+    "one column": (normal(N), normal(N, seed=1), {}),
+    "ties": (1.0 * (normal(N, 2) > 0), RARE, {"covariates": EVEN}),
+    "clumps": (normal(N, 3) + 300 * EVEN[:, None], RARE, {"covariates": normal(N)}),
+    "an outlier": (normal(N, 3) + 1e4 * RARE[:, None], EVEN, {"covariates": normal(N)}),
+}
+
+
+@pytest.mark.parametrize("case", ROUGH_CASES)
+def test_float32_products_leave_the_defaults_pvalue(case, monkeypatch):
+    (rows, x, design), original, ranges = ROUGH_CASES[case], dispersion.rough_range, []
+    call = partial(rs.permanova_test, square(rows), x, n_resamples=299, rng=1, workers=1, **design)
+    monkeypatch.setattr(dispersion, "equivalent", lambda moments, scale, z: z)
+    monkeypatch.setattr(
+        dispersion, "rough_range", lambda *args: ranges.append(original(*args)) or ranges[-1]
+    )
+    rough = call()
+    monkeypatch.setattr(dispersion, "ROUGH_ROWS", range(0))
+    exact = call()
+    assert rough.pvalue == exact.pvalue
+    assert bool(ranges) == (case != "an outlier")
+    if ranges:
+        (low, high), z = np.hstack(ranges)[..., 0], exact.null_distribution
+        assert not ((z < low + 5e-4) | (z > high - 5e-4)).any()
+
+
+def test_many_rows_give_one_pvalue_on_every_device(place):
+    rows, x, design = ROUGH_CASES["strata"]
+    call = partial(rs.permanova_test, x=x, n_resamples=49, rng=1, **design)
+    ours, expected = call(place.put(square(rows))), call(square(rows))
+    assert place.get(ours.pvalue) == expected.pvalue
+    assert_allclose(place.get(ours.null_distribution), expected.null_distribution, atol=2e-5)
 
 
 @pytest.mark.parametrize("covariate", [False, True])

@@ -382,7 +382,7 @@ def independence_test(
             pairs = metrics.euclidean(rows, on).holding()
             if name == "hsic":
                 pairs, widths[at] = metrics.gaussian(rows, pairs, widths[at], design.strata)
-            grams.append(Gram.of(pairs.whole(), pairs.error, design.by_stratum(on)))
+            grams.append(Gram.of(pairs, design.by_stratum(on)))
         chosen = dependence.Dependence.of(grams, design, hsic=name == "hsic")
         (fixed, error), (moving, other) = map(dependence.normalised, grams)
         arrays = [moving, fixed[None, ...], on.asarray([[error + other]])]

@@ -10,16 +10,17 @@ the data's would. So a score is also shrunk, where its arrangement shows such di
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from reshuffle._arrays import Array, dot, fused, namespace, nonzero_or_one, total
+from reshuffle._arrays import Array, as_float, dot, fused, namespace, nonzero_or_one, total
 from reshuffle._backends import CPU, Backend, Segments
 from reshuffle._statistics.distances.forms import GroupForms, weighted_forms
-from reshuffle._statistics.distances.pairs import Gram, diagonal
+from reshuffle._statistics.distances.pairs import Gram, Pairs, diagonal
 from reshuffle._statistics.regression.model import Model
-from reshuffle._statistics.rounding import EPSILON
+from reshuffle._statistics.rounding import EPSILON, adding_error
 
 # More would only add noise, where rows are too few to tell their variances apart.
 UNBIASING_STEPS = 6
@@ -31,6 +32,10 @@ MOST_SHRINKAGE = 0.1
 FAR = 4.0
 # Unbiased weights can be negative, so their sum is kept above this share of HC2's.
 LEAST_SHARE = 0.25
+# Fewer rows gain little from float32, and more would need over 300 MB for the copies.
+ROUGH_ROWS = range(256, 6000)
+# Of the largest row's variance over the median, and of what HC2 multiplies a residual by.
+MOST_UNEVEN = 100
 
 
 class Moments(NamedTuple):
@@ -48,6 +53,10 @@ class Moments(NamedTuple):
     dimension: Array
     # What the score is multiplied by.
     shrinkage: Array
+
+
+# From (columns, resamples, n).
+Reading: TypeAlias = Callable[[Array], Moments]
 
 
 @fused
@@ -105,6 +114,19 @@ def score_range(moments: Moments, noise: float, n: int) -> tuple[Array, Array]:
     )
     # The degrees of freedom have errors too. One outlier among n rows cancels n² times its own.
     margin = (share + 64 * n * n * EPSILON) * (1 + abs(low))
+    return low - margin, high + margin
+
+
+def rough_range(moments: Moments, gram: Gram) -> tuple[Array, Array]:
+    """Where the scores lie, if these moments were added up in float32. NaN if they are too blurred.
+
+    The margin is for the degrees of freedom.
+    """
+    own = diagonal(gram.matrix)
+    noise = 8 * adding_error(own.size, 2.0**-23) * float(np.mean(own * own)) ** 0.5
+    low, high = score_range(moments, noise, own.size)
+    share = noise / moments.expected
+    margin = np.where(share < 1e-3, 1e-3 + 20 * share, np.nan)
     return low - margin, high + margin
 
 
@@ -186,12 +208,13 @@ def _row_variances(
 @fused
 def _of_rows(
     design: Sequence[Array], variances: Array, own: Array, products: Array, pooled: float,
-    noise: float,
+    noise: float, *, with_diagonal: bool,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     weights, leverage, inflation = design
     parts, lengths = weights * variances, leverage * own
     squares = dot(lengths, lengths)
-    dimension = _capped_ratio(total(lengths) ** 2 - squares, products - squares, pooled)
+    products = products - squares if with_diagonal else products
+    dimension = _capped_ratio(total(lengths) ** 2 - squares, products, pooled)
     expected = namespace(own).maximum(total(parts), LEAST_SHARE * dot(leverage, variances))
     return _at_least(expected, noise), dot(parts * parts, inflation), dimension
 
@@ -221,13 +244,27 @@ def _levene_columns(tested: Array, leverage: Array) -> Array:
     return rest[None, :] / length if length > 1e-3 * np.linalg.norm(leverage) else tested[:0]
 
 
+def _in_float32(gram: Gram, inflation: Array, backend: Backend) -> tuple[Array, Pairs] | None:
+    """G, and its squares off the diagonal, if that is quicker and no row's variance cancels."""
+    if not (backend.has_scratch and len(inflation) in ROUGH_ROWS):
+        return None
+    own = diagonal(gram.matrix)
+    typical = float(np.median(own))
+    if not 1e-9 < typical < 1e9 or max(abs(own).max() / typical, inflation.max()) > MOST_UNEVEN:
+        return None
+    matrix = gram.matrix.astype(np.float32)
+    squares = matrix * matrix
+    np.fill_diagonal(squares, 0)
+    return matrix, Pairs.of(backend, squares, float)
+
+
 def of_model(
     gram: Gram, model: Model, noise: float, backend: Backend
-) -> tuple[Array, Callable[[Array], Moments]]:
+) -> tuple[Array, Reading, Reading | None]:
     """For any model, where each row has a variance of its own.
 
-    It gives the columns to rearrange, and what reads them as (columns, resamples, n). For the
-    dimension, h[i, j]² is taken as h[i, i]·h[j, j], which it is for one tested column.
+    It gives the columns to rearrange, and what reads them in float64, and perhaps in float32. For
+    the dimension, h[i, j]² is taken as h[i, i]·h[j, j], which it is for one tested column.
     """
     xp, first, width = backend.xp, len(model.nuisance), len(model.basis)
     rest, own, totals = 1 - model.leverages(), diagonal(gram.matrix), _totals(gram)
@@ -236,29 +273,34 @@ def of_model(
     weights, more = _unbiased(model, leverage, inflation), _levene_columns(model.tested, leverage)
     columns = np.vstack([model.basis, more, weights, leverage, inflation])
     predictors = len(model.tested) + len(more)
-    squares, n = gram.pairs(backend).mapped(xp.square), len(rest)
+    n = len(rest)
     odds = predictors / max(n - 1 - predictors, 1)
 
-    def moments(moved: Array) -> Moments:
+    def moments(matrix: Array, squares: Pairs, moved: Array) -> Moments:
+        lengths = xp.astype(own, moved.dtype, copy=False)
         basis, design = moved[:width, ...], [moved[at, ...] for at in (-3, -2, -1)]
-        products = xp.reshape(xp.reshape(basis, (-1, n)) @ gram.matrix, basis.shape)
+        products = xp.reshape(xp.reshape(basis, (-1, n)) @ matrix, basis.shape)
         q, gq = (xp.moveaxis(x, 0, 1) for x in (basis, products))
         # The diagonal of (I − Q′Q)·G·(I − Q′Q) is G's, less that of Q′·(2·Q·G − Q·G·Q′·Q).
         small = q @ gq.mT
         gq *= 2
         gq -= small @ q
         variances, residual = _row_variances(
-            backend.inner(q, gq), own, design[2], model.freedom, noise
+            backend.inner(q, gq), lengths, design[2], model.freedom, noise
         )
         x = q[:, first:, :]
         covariances = xp.reshape(x * variances[:, None, :] @ x.mT, (x.shape[0], -1))
         expected, of_expected, dimension = _of_rows(
-            design, variances, own, weighted_forms(squares, design[1]), totals.dimension, noise
-        )
+            design, variances, own, weighted_forms(squares, design[1]), totals.dimension, noise,
+            with_diagonal=matrix is gram.matrix,
+        )  # fmt: skip
         tested = total(xp.reshape(small, (x.shape[0], -1))[:, first * (width + 1) :: width + 1])
         of_tested = dot(covariances, covariances)
-        levene = (moved[first:-3, ...] @ own.T)[..., 0].T
+        levene = as_float(moved[first:-3, ...] @ lengths.T)[..., 0].T
         shrinkage = _shrinkage(dot(levene, levene), totals.variation, odds)
-        return Moments(tested, residual, expected, of_tested, of_expected, dimension, shrinkage)
+        found = tested, residual, expected, of_tested, of_expected, dimension, shrinkage
+        return Moments._make(map(as_float, found))
 
-    return backend.asarray(columns), moments
+    exact = partial(moments, gram.matrix, gram.pairs(backend).mapped(xp.square))
+    singles = _in_float32(gram, inflation, backend)
+    return backend.asarray(columns), exact, partial(moments, *singles) if singles else None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reshuffle._arrays import Array, as_float, dot
+from reshuffle._arrays import Array, as_float, dot, row_major
 from reshuffle._backends import Cost
 from reshuffle._backends.cpu.packing import LANES
 from reshuffle._engine import LONGEST_BATCH_NANOSECONDS
@@ -23,10 +23,11 @@ MOST_TABLED_GROUPS = 5
 def forms_cost(pairs: Pairs, passes: float, row_bytes: float, *, uses_blas: bool = True) -> Cost:
     """Of this many passes over the upper triangle, with this many bytes for each row."""
     nanoseconds = pairs.n * (0.015 * passes * pairs.n + row_bytes / 4)
-    if pairs.held is None:  # Short batches would spend their time on making the matrix again.
-        nanoseconds = min(nanoseconds, LONGEST_BATCH_NANOSECONDS / BATCH)
-    least = BATCH if pairs.held is None or not uses_blas else max(int(BATCH / passes), 96)
-    return Cost(row_bytes * pairs.n, nanoseconds, least, uses_blas)
+    if pairs.held is not None and uses_blas:
+        return Cost(row_bytes * pairs.n, nanoseconds, max(int(BATCH / passes), 96), True)
+    # Short batches would spend their time on making the matrix, or its tables, again.
+    nanoseconds = min(nanoseconds, LONGEST_BATCH_NANOSECONDS / BATCH)
+    return Cost(row_bytes * pairs.n, nanoseconds, BATCH, uses_blas)
 
 
 def weighted_forms(pairs: Pairs, weights: Array) -> Array:
@@ -38,7 +39,7 @@ def weighted_forms(pairs: Pairs, weights: Array) -> Array:
         products = own @ stripe[:, :height]
         if rows.stop < pairs.n:
             products += 2 * (flat[:, rows.stop :] @ stripe[:, height:].T)
-        sums = sums + dot(products, own)
+        sums = sums + as_float(dot(products, own))
     return xp.reshape(sums, (*weights.shape[:-1], 1))
 
 
@@ -83,8 +84,8 @@ def group_forms(
             groups = backend.zeros((-(-len(indices) // LANES), n, LANES), np.uint16)
         resampler.drawer.run(lister, indices, cuts, rows, groups)
         out = backend.zeros((len(indices), plan.groups, 4), np.float64)
-        for own, stripe in pairs.stripes() if pairs.held is None else [(slice(0, n), pairs.held)]:
-            resampler.drawer.run(kernel, stripe, own.start, groups, squares, out)
+        for own, stripe in pairs.stripes():
+            resampler.drawer.run(kernel, row_major(stripe), own.start, groups, squares, out)
         # With the groups outermost in memory, NumPy adds them up in a few long loops.
         return GroupForms(*np.ascontiguousarray(out.T).mT)
 

@@ -61,7 +61,8 @@ class Pairs:
         return Pairs.of(self.backend, matrix, squares_error)
 
     def ranges(self) -> list[slice]:
-        return cut(self.n, max(2 * self.backend.tile_values // self.n, 48))
+        """Kernels take eight rows at a time."""
+        return cut(self.n, max(2 * self.backend.tile_values // self.n // 8 * 8, 48))
 
     def stripes(self) -> Iterator[tuple[slice, Array]]:
         """Ranges of rows, from their first one's column on. They cover the upper triangle."""
@@ -98,28 +99,36 @@ class Gram:
     squares: float
 
     @staticmethod
-    def of(
-        d: Array, error: Callable[[float], float], strata: Segments | None, nuisance: Array = None
-    ) -> "Gram":
-        """It overwrites `d`. `nuisance` has orthonormal rows that add up to 0 in each stratum."""
-        n = d.shape[0]
-        d *= -0.5
-        size = -2 * float(average((means := average(d)).T)[0, 0])
-        if strata is None:
-            d -= means
-            d -= means.T + size / 2
+    def of(d: Pairs, strata: Segments | None, nuisance: Array = None) -> "Gram":
+        """It overwrites a held `d`. `nuisance` has orthonormal rows, centred in each stratum."""
+        matrix, n, xp, by_row = d.whole(), d.n, d.backend.xp, []
+        means = -0.5 * (strata.sums(matrix) / strata.lengths if strata else average(matrix))
+        if strata:  # Each row's fit in each stratum, less half of what its mirror repeats.
+            size = -2 * float(total(average(means.T).T * strata.lengths)[0, 0]) / n
+            across = row_major(means.T - strata.means(means.T) / 2)
         else:
-            for _ in range(2):
-                d -= strata.means(d)
-                d = row_major(d.T)
+            size = -2 * float(average(means.T)[0, 0])
+        for rows in d.ranges():  # Each stays in cache.
+            own = matrix[rows, :]
+            own *= -0.5
+            if strata:
+                own -= strata.spread(across[:, rows].T)
+                own -= rows_of(across, d.backend.asarray(strata.codes[rows]))
+            else:
+                own -= means[rows, :]
+                own -= means.T + size / 2
+            by_row.append(dot(own, own))
         if nuisance is not None:
-            fitted = nuisance @ d
+            fitted = nuisance @ matrix
             fitted -= fitted @ nuisance.T @ nuisance / 2
-            d -= nuisance.T @ fitted
-            d -= fitted.T @ nuisance
-        squares, noise = float(total(dot(d, d).T)[0, 0]), error(size) / 2
+            left, right = xp.concat([nuisance, fitted]).T, xp.concat([fitted, nuisance])
+            for at, rows in enumerate(d.ranges()):
+                own = matrix[rows, :]
+                own -= left[rows, :] @ right
+                by_row[at] = dot(own, own)
+        squares, noise = float(total(xp.concat(by_row).T)[0, 0]), d.error(size) / 2
         flat = math.sqrt(squares) / n <= noise + (16 + math.sqrt(n)) * EPSILON * size
-        return Gram(d, size / 2, noise, 0.0 if flat else squares)
+        return Gram(matrix, size / 2, noise, 0.0 if flat else squares)
 
     @cached_property
     def trace(self) -> float:

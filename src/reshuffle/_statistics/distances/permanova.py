@@ -10,6 +10,7 @@ import numpy as np
 from reshuffle._arrays import Array, as_float, fused, namespace, total
 from reshuffle._backends import Backend, Cost, Segments
 from reshuffle._design import Design
+from reshuffle._engine import Engine
 from reshuffle._engine.loop import Batch
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler, Units
@@ -61,8 +62,10 @@ class Permanova(TestStatistic):
     def of(squares: Pairs, layout: Layout, *, robust: bool) -> "Permanova":
         """From squared distances, which it overwrites."""
         backend, clusters = squares.backend, layout.rows.clusters
-        d = squares.whole() if clusters is None else squares.means(Segments(backend, clusters))
-        gram = Gram.of(d, squares.error, layout.units.by_stratum(backend), layout.nuisance(backend))
+        if clusters is not None:
+            squares = Pairs.of(backend, squares.means(Segments(backend, clusters)), squares.error)
+        with Engine(backend).preparing(uses_blas=True):
+            gram = Gram.of(squares, layout.units.by_stratum(backend), layout.nuisance(backend))
         label = "pseudo-F" + " of clusters' centroids" * (clusters is not None)
         label += " within strata" * (layout.rows.strata is not None)
         return Permanova(
@@ -96,24 +99,46 @@ class Permanova(TestStatistic):
 
     def _by_model(self, resampler: Resampler, trace: float, model: Model) -> Reader:
         backend, pairs = resampler.backend, self.gram.pairs(resampler.backend)
-        width = len(model.basis)
 
-        def squares(moved: Array) -> Any:
+        def read(moved: Array) -> Any:
             parts = weighted_forms(pairs, moved)[..., 0].T
             return total(parts[:, len(model.nuisance) :]), trace - total(parts)
 
-        read: Callable[[Array], Any] = squares
-        columns = backend.asarray(model.basis)
-        cost = forms_cost(pairs, width, 20 + 16 * width)
-        if self.robust:
-            columns, read = dispersion.of_model(self.gram, model, self._noise(0), backend)
-            cost = forms_cost(pairs, 2 * width + 1, 100 + 32 * width)
-        moved = rearranging(resampler, columns)
+        columns, width = backend.asarray(model.basis), len(model.basis)
+        moved, cost = rearranging(resampler, columns), forms_cost(pairs, width, 20 + 16 * width)
         return read(columns[:, None, :]), lambda batch: read(moved(batch)), cost
+
+    def _by_rows(self, resampler: Resampler, model: Model) -> Reader:
+        """A CPU may score in float32, and again in float64 near the data's score."""
+        backend, gram, width = resampler.backend, self.gram, len(model.basis)
+        columns, exact, rough = dispersion.of_model(gram, model, self._noise(0), backend)
+        observed, moved = exact(columns[:, None, :]), rearranging(resampler, columns)
+        cost = forms_cost(gram.pairs(backend), 2 * width + 1, 100 + 32 * width)
+        if rough is None:
+            return observed, lambda batch: exact(moved(batch)), cost
+        singles = rearranging(resampler, columns.astype(np.float32))
+        with np.errstate(all="ignore"):
+            low, high = self._score_range(observed)
+
+        def read(batch: Batch) -> dispersion.Moments:
+            moments = rough(singles(batch))
+            least, most = dispersion.rough_range(moments, gram)
+            if (close := ~((most < low) | (least > high))[:, 0]).any():
+                for own, again in zip(moments, exact(moved(batch)[:, close]), strict=True):
+                    own[close] = again
+            return moments
+
+        return observed, read, cost
+
+    def _score_range(self, moments: dispersion.Moments) -> tuple[Array, Array]:
+        noise = self._noise(float(moments.tested[0, 0]))
+        return dispersion.score_range(moments, noise, self.layout.units.n)
 
     def sums(self, resampler: Resampler) -> Reader:
         trace, model = self.gram.trace, self.layout.model
         with resampler.engine.preparing(uses_blas=model is not None):
+            if model and self.robust:
+                return self._by_rows(resampler, model)
             if model:
                 return self._by_model(resampler, trace, model)
             return self._by_groups(resampler, trace)
@@ -121,8 +146,7 @@ class Permanova(TestStatistic):
     def scored(self, reader: Reader, statistic: Array, estimate: Array, scale: Array) -> BoundTest:
         """By `dispersion.score`, for a statistic that is `scale` times the tested squares."""
         moments, read, cost = reader
-        noise = self._noise(float(moments.tested[0, 0]))
-        low, high = dispersion.score_range(moments, noise, self.layout.units.n)
+        low, high = self._score_range(moments)
         observed = Observed(statistic, estimate, low, high, low <= high)
         link = partial(dispersion.equivalent, moments, scale)
         return BoundTest(lambda batch: dispersion.score(read(batch)).T, cost, observed, link)
