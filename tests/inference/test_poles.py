@@ -44,3 +44,34 @@ def test_a_divisor_that_is_never_negative_has_no_pole():
     amounts = np.r_[np.full(29, 0.01), 5.0]
     result = rs.bootstrap((X[:, 0], amounts), "ratio", paired=True, rng=1)
     assert np.isfinite(result.confidence_interval).all()
+
+
+@pytest.mark.parametrize("alternative", ["two-sided", "greater"])
+def test_a_difference_in_ratios_has_no_sign_while_a_divisor_has_none(alternative):
+    """The test rejects rightly, but often on the wrong side, and the interval once followed it."""
+    groups, divisor = np.arange(60) >= 30, np.r_[Y + 0.02, Y[::-1, ::-1] + 2]
+    data = np.r_[X, X[::-1, ::-1]] + 3, divisor
+    result = rs.compare(
+        data, "ratio", groups=groups, alternative=alternative, n_resamples=199, rng=1
+    )
+    low, high = result.confidence_interval
+    assert misses(result, 1.5 - 150) < 0.09
+    np.testing.assert_array_equal((low > 0) | (high < 0), result.pvalue <= 0.05)
+
+
+def test_a_band_is_unbounded_where_fiellers_is_at_its_level(place):
+    y, t = Y[:, :40] + 0.5, stats.ttest_1samp(Y[:, :40] + 0.5, 0).statistic
+    result = rs.bootstrap(
+        (place.put(X[:, :40] + 1), place.put(y)), "ratio", paired=True, adjust="max-t",
+        n_resamples=499, rng=1,
+    )  # fmt: skip
+    unbounded = np.isinf(place.get(result.adjusted_interval)).all(axis=0)
+    assert unbounded[t < 3].all()
+    assert not unbounded[t > 4].any()
+
+
+def test_contrasts_of_ratios_hold_together_near_a_pole():
+    groups, divisor = np.arange(60) >= 30, np.r_[Y + 0.02, Y[::-1, ::-1] + 2]
+    data = np.r_[X, X[::-1, ::-1]] + 3, divisor
+    result = rs.compare(data, "ratio", groups=groups, adjust="max-t", n_resamples=199, rng=1)
+    assert (result.adjusted_interval.low < 1.5 - 150).all()

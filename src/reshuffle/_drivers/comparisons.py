@@ -130,6 +130,21 @@ class Experiment:
             summaries.append(x._replace(low=low, high=high))
         return run._replace(summaries=summaries)
 
+    def _near_poles(
+        self, tested: PermutationTestResult, cases: Sequence[CompleteCases], run: Bootstrapped
+    ) -> PermutationTestResult:
+        """Where a divisor's sign is in doubt, so is the effect's. The interval's p must pass."""
+        xp = run.outputs.placement.backend.xp
+        flags = [xp.isinf(x.low) & xp.isinf(x.high) for x in run.summaries]
+        if not any(map(xp.any, flags)):
+            return tested
+        asked = replace(self.confidence, inverted=True, margins=False)
+        own = run_bootstrap(cases, self.estimator, asked, self.options, self.title)
+        p = own.outputs.values([x.pvalue for x in own.summaries])
+        fields = {"pvalue": p, "pvalue_interval": (p, p), "adjusted_pvalue": p}
+        second = replace(tested, null_distribution=None, **fields)
+        return _larger(tested, second, run.outputs.values([*map(as_float, flags)]), run)
+
     def _pair(self, groups: Sequence[Groups], contrast: tuple[int, int]) -> Pair:
         test, alone = self.estimator.test(), len(self.contrasts) == 1
         cases = [x.pair(*contrast, relative=self.relative) for x in groups]
@@ -148,6 +163,8 @@ class Experiment:
             second = run_test(raw, Design.relabelling, test, options, self.title)
             flags = Outputs(cases, cases[0].shape).values([*map(as_float, few)])
             tested = _larger(tested, second, flags, run)
+        if "unbounded" in run.result.method:
+            tested = self._near_poles(tested, cases, run)
         with np.errstate(all="ignore"):
             return Pair(run if asked.method else self._agreeing(run, tested.pvalue), tested)
 
@@ -211,6 +228,7 @@ class Experiment:
                 group, baseline, names = group[0], baseline[0], (group[0], baseline[0])
                 if test:
                     about |= {"least_pvalue": test.about.least_pvalue, "guard": test.about.guard}
+                if test and not by_maxima(self.options):
                     fields["adjusted_pvalue"] = test.adjusted_pvalue
             else:
                 fields |= {name: _stacked([x[name] for x in each], placement) for name in STACKED}

@@ -13,6 +13,7 @@ from reshuffle._inference.agreement import agreeing_jointly
 from reshuffle._inference.bootstrap import Confidence, Summary
 from reshuffle._inference.intervals import critical_value
 from reshuffle._inference.margins import knots, normal_scores, pvalue_of, scores_of
+from reshuffle._inference.pvalues import at_most_one
 from reshuffle._inference.simultaneous import Family, Joint
 from reshuffle._inputs.options import Options
 from reshuffle._plans import Plan, Resampler, Units
@@ -58,6 +59,11 @@ def _by_test(family: Family, scores: Array, tested: Tested, *, relative: bool) -
     if tested.adjusted is not None:
         joint = joint._replace(adjusted=tested.adjusted, guarded=False)
     if asked.method is None:
+        # Where a divisor's sign is in doubt, so is the effect's, whatever the test says.
+        least = at_most_one(scores.shape[0] * pvalue_of(scores, asked.alternative, backend))
+        doubt = xp.isinf(joint.low) & xp.isinf(joint.high) & (least > joint.adjusted)
+        doubt = doubt & (family.margins.sparse == 0) & (family.margins.scale > 0)
+        joint = joint._replace(adjusted=xp.where(doubt, least, joint.adjusted))
         low, high = agreeing_jointly(
             [estimate, joint.low, joint.high, joint.adjusted], asked.level, asked.alternative,
             backend, relative=relative, step_down=family.step_down,

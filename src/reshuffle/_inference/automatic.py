@@ -37,13 +37,27 @@ def outer(z: Array, limit: Array, other: Array, applies: Array) -> Array:
     return namespace(z).where(applies & ((other - limit) * z > 0), other, limit)
 
 
-def past_pole(pole: Pole, estimate: Array) -> Limits:
-    """At a level where the divisor may be 0, no finite limit holds (Fieller 1954)."""
+def past_pole(
+    pole: Pole, own: Limits, sample: BootstrapSample, last: float, *, one_sided: bool
+) -> Limits:
+    """At a level where the divisor may be 0, no finite limit holds (Fieller 1954).
+
+    Short of that, his limits grow as t / (the divisor's t − t). So do these, past z = `last`.
+    """
+    backend, xp, estimate = sample.backend, sample.backend.xp, sample.estimate
+
+    def growth(z: Array) -> Array:
+        # A divisor that errs to either side can spoil the same limit, so its test is two-sided.
+        z = -backend.normal_quantile(backend.normal_cdf(-abs(z)) / 2) if one_sided else abs(z)
+        t = student(z, pole.freedom)
+        return xp.where(t < pole.t, t / (pole.t - t), xp.inf)
 
     def limits(z: Array) -> Array:
-        reached = student(abs(z), pole.freedom) >= pole.t
-        reached = reached & (z * estimate > 0) if pole.by_size else reached
-        return namespace(z).where(reached & (z != 0), z * math.inf, -z * math.inf)
+        near, reach = xp.clip(z, -last, last), growth(z)
+        far = estimate + (own(near) - estimate) * (reach / growth(near))
+        far = xp.where(xp.isinf(reach), z * math.inf, far)
+        applies = (z * estimate > 0 if pole.by_size else z != 0) & (xp.isinf(reach) | (z != near))
+        return xp.where(applies, far, -z * math.inf)
 
     return limits
 

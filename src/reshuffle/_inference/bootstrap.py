@@ -266,12 +266,14 @@ class Choice(NamedTuple):
     flags: Array = None
     # Whether it only widens the limits that it would otherwise replace.
     widens: bool = False
+    # The features that it changes at the level that was asked for, if those are fewer.
+    named: Array = None
 
 
 def _combined(choices: Sequence[Choice], z: Array) -> Array:
     """Each choice overrules those before it, and the first has the rest."""
     limit = choices[0].limits(z)
-    for _, limits, flags, widens in choices[1:]:
+    for _, limits, flags, widens, _ in choices[1:]:
         own = limits(z)
         limit = (
             automatic.outer(z, limit, own, flags)
@@ -284,7 +286,8 @@ def _combined(choices: Sequence[Choice], z: Array) -> Array:
 def _names(choices: Sequence[Choice]) -> frozenset[str]:
     """Of those that some feature is left with."""
     names, left = set(), None
-    for name, _, flags, _ in reversed(choices[1:]):
+    for name, _, applied, _, named in reversed(choices[1:]):
+        flags = applied if named is None else named
         if namespace(flags).any(flags if left is None else flags & left):
             names.add(name)
         left = ~flags if left is None else left & ~flags
@@ -364,7 +367,7 @@ class AutomaticInterval(Interval):
         return choices
 
     def _choices(self, sample: BootstrapSample, tile: slice, *needs: Array) -> list[Choice]:
-        advice, choices = self._advice, []
+        advice, choices, xp = self._advice, [], sample.backend.xp
         if self._errors:
             choices = self._studentized(sample, tile, *needs)
         elif needs:
@@ -380,9 +383,14 @@ class AutomaticInterval(Interval):
         if choices and (rare := _of_tile(advice.rare, tile)):
             choices.append(Choice("rare-event", automatic.score(rare), rare.where, widens=True))
         for pole in _of_tile(advice.poles, tile) if choices else ():
-            limits = automatic.past_pole(pole, sample.estimate)
-            near = automatic.student(abs(self._ends(lambda z: z[:, :1])), pole.freedom) >= pole.t
-            choices.append(Choice("unbounded", limits, near, widens=True))
+            level, one_sided = self._confidence.level, self._confidence.alternative != "two-sided"
+            z = critical_value(level, "two-sided")
+            usual, last = choices[0].limits, max(z, margins.RESOLVED)
+            limits = automatic.past_pole(pole, usual, sample, last, one_sided=one_sided)
+            near = automatic.student(sample.backend.asarray([[z]]), pole.freedom) >= pole.t
+            choices.append(
+                Choice("unbounded", limits, xp.isfinite(pole.t), widens=True, named=near)
+            )
         if rates := _of_tile(advice.rates, tile):
             # At a family's level, Wilson's limit on the short side is far too near.
             asked, origin = self._confidence, from_zero(_of_tile(self._bound.origin, tile), 0.0)
