@@ -253,7 +253,19 @@ def shuffled_products(
 
 @kernel
 def indexed_products(indices: Array, fixed: Array, moving: Array, zeros: Any, out: Array) -> None:
+    """Loads bound it, so four resamples share each of a fixed term's."""
+    zero, n, last = vector_of(zeros), u64(indices.shape[1]), len(indices) - 1
     for pack in range(len(fixed)):
         left, right, sums = fixed[pack], moving[pack], out[pack]
-        for row in range(len(indices)):
-            store(sums, row, reordered_product(left, right, indices[row], vector_of(zeros)))
+        for first in range(0, len(indices), 4):
+            rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+            p, q, s, t = indices[rows[0]], indices[rows[1]], indices[rows[2]], indices[rows[3]]
+            a = b = c = d = e = f = g = h = zero
+            for at in range(n):  # Two sets of sums take turns, so that none waits for the last.
+                x = load(left, at, zero)
+                a, e = e, a + x * load(right, p[at], zero)
+                b, f = f, b + x * load(right, q[at], zero)
+                c, g = g, c + x * load(right, s[at], zero)
+                d, h = h, d + x * load(right, t[at], zero)
+            for lane, added in enumerate((a + e, b + f, c + g, d + h)):
+                store(sums, rows[lane], added)

@@ -42,8 +42,10 @@ def can_share(model: Model, gaps: Array) -> Array:
     if len(q) > MOST_COLUMNS or len(counts) < 8:
         return np.zeros(len(gaps), bool)
     rare &= np.cumsum(rare) * q.size <= MOST_VALUES
-    lost = gaps[rare] @ (q[:, None, :] * q).reshape(-1, q.shape[1]).T
-    rare[rare] = np.linalg.eigvalsh(lost.reshape(-1, len(q), len(q)))[:, -1] < 0.9
+    # The lost rows' leverages add up to the trace, which bounds the largest eigenvalue.
+    unsure = np.flatnonzero(rare)[gaps[rare] @ (q * q).sum(axis=0) >= 0.9]
+    lost = gaps[unsure] @ (q[:, None, :] * q).reshape(-1, q.shape[1]).T
+    rare[unsure] = np.linalg.eigvalsh(lost.reshape(-1, len(q), len(q)))[:, -1] < 0.9
     return rare
 
 
@@ -106,7 +108,7 @@ def own_models(
         given, part, variance, cubic, send(unit), design, backend
     )
     scale = length * send(inverse[:, -1, -1:] * model.to_coefficients)
-    cost = with_formula(sums.cost, features)._replace(least_rows=128)
+    cost = with_formula(sums.cost, features)._replace(least_rows=256)
     observed = Observed(statistic, part * scale, low, high, varies)
     link = signed_root if corrected else unchanged
     return BoundTest(score, cost, observed, link, standard_error=variance**0.5 * scale)

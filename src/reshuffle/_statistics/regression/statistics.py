@@ -268,7 +268,7 @@ class Regression(FastTest):
 
     def _with_own_rows(self, data: CompleteCases, resampler: Resampler) -> BoundTest:
         model, rows = self._whole(data.samples), (np.cumsum(self.complete) - 1)[data.rows]
-        tiles = cut(data.features, max(resampler.backend.tile_values // (8 * data.length), 8))
+        tiles = cut(data.features, max(resampler.backend.tile_values // (32 * data.length), 1) * 8)
         own = partial(
             own_models, scaling=self.scaling, resampler=resampler, corrected=self.corrects_skew
         )
