@@ -174,3 +174,14 @@ def test_a_stratified_tables_probability_keeps_its_digits(table):
         np.logaddexp.at(logs, np.arange(len(joint))[:, None] + k, joint)
     result = rs.contingency_test(tables, statistic="fisher", axis=0)
     assert 750 < result.statistic == pytest.approx(-logs[tables[:, 0, 0].sum()], rel=1e-10)
+
+
+def test_float32_sums_keep_the_variance_beside_a_dominant_cluster(place):
+    rng = np.random.default_rng(3)
+    y, x, levels = rng.normal(size=(130, 9)), rng.lognormal(size=130), rng.integers(0, 32, (130, 2))
+    design = {"clusters": np.minimum(np.arange(130) // 4, 8), "absorb": levels, "rng": 1}
+    fine, rough = (
+        rs.regression_test(place.put(y), x, errors="symmetric", n_resamples=99, dtype=own, **design)
+        for own in ("float64", "float32")
+    )
+    assert_allclose(place.get(rough.null_distribution), place.get(fine.null_distribution), 1e-3)

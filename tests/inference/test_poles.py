@@ -28,6 +28,7 @@ def test_a_lift_covers_when_its_baseline_is_nearly_zero():
     result = rs.compare((data,), groups=groups, relative=True, n_resamples=199, rng=1)
     assert misses(result, 50) < 0.09
     assert np.isfinite(result.confidence_interval.low).mean() > 0.95
+    assert result.confidence_interval.low.max() < 10  # Some estimates are in the thousands.
 
 
 def test_it_is_unbounded_when_fiellers_is(place):

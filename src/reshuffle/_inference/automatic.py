@@ -57,7 +57,11 @@ def past_pole(
         far = estimate + (own(near) - estimate) * (reach / growth(near))
         far = xp.where(xp.isinf(reach), z * math.inf, far)
         applies = (z * estimate > 0 if pole.by_size else z != 0) & (xp.isinf(reach) | (z != near))
-        return xp.where(applies, far, -z * math.inf)
+        if not pole.by_size:
+            return xp.where(applies, far, -z * math.inf)
+        # The other limit holds the lift over the largest baseline that is plausible.
+        least = estimate * pole.t / (pole.t + student(abs(z), pole.freedom))
+        return xp.where(applies, far, xp.where(xp.isinf(reach), least, -z * math.inf))
 
     return limits
 

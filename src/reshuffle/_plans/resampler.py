@@ -55,7 +55,9 @@ class Resampler:
         # Whether it has every arrangement, but perhaps for the data's own.
         self.exhaustive = self.ranked and resamples + 1 >= (self.plan.count or 0)
         self.tabulated = self.plan.masked and self.backend.tabulates_masks
-        self.dtype = "float64" if self.tabulated else dtype
+        # A large cluster's sandwich weights cancel more digits than float32 has.
+        flips = self.plan.rescales or (self.plan.masked and not self.plan.group_sizes)
+        self.dtype = "float64" if self.tabulated or (flips and units.clusters) else dtype
         self._tables: dict[str, Array] = {}
         # Every resample's masks, if they are kept for several passes.
         self.masks: Array | None = None
