@@ -270,6 +270,19 @@ def test_every_backend_draws_the_same_bits_and_adds_them_up(draws, place):
         np.testing.assert_allclose(place.get(tuple(sums)), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("plan", [SignFlips(64), SignFlips(65), groups(300, 401, 402)])
+@pytest.mark.parametrize("may_use_avx_512", [True, False])
+def test_masks_add_up_a_few_terms_on_any_processor(plan, may_use_avx_512, monkeypatch):
+    if not may_use_avx_512:
+        monkeypatch.setattr("reshuffle._backends.cpu.masks.HAS_AVX_512", False)
+    source, batch = Draws(plan, 4).on(CPU), Batch(range(70))
+    weights = source.weights(batch, source.groups(every_group=False))
+    for features in (1, 2, 4, 5):
+        term = np.random.default_rng(0).normal(size=(features, plan.n))
+        found = source.sums([term]).read(batch)[0].reshape(features, -1)
+        np.testing.assert_allclose(found, term @ weights.T, atol=1e-11)
+
+
 @pytest.mark.parametrize("rows", [1, 8, 300])
 def test_many_resamples_are_dealt_as_each_is_alone(rows):
     draws = Draws(groups([4, 4, 1], [100, 90, 30], [20, 21, 23]), 4)

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import cpu_target
 
 from reshuffle._backends.cpu.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+HAS_AVX_512 = "+avx512dq" in cpu_target.target_context.codegen().magic_tuple()[2]
 KERNELS: dict[str, Callable[..., None]] = {}
 
 

@@ -8,7 +8,8 @@ from numpy import uint64 as u64
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.generator import ONE, Word
 from reshuffle._backends.cpu.instructions import count_ones
-from reshuffle._backends.cpu.jit import helper, kernel, launched, pasted
+from reshuffle._backends.cpu.jit import HAS_AVX_512, helper, kernel, launched, pasted
+from reshuffle._backends.cpu.narrow_sums import MOST_TERMS, narrow_sums
 from reshuffle._backends.cpu.packing import WIDTH
 from reshuffle._backends.cpu.vectors import (
     Vector,
@@ -128,8 +129,11 @@ def mask_sums(masks: Array, on: float, off: float, bounds: Array, terms: Array, 
     `out` is (terms, groups · strata, resamples). One look-up in a table of partial sums serves
     eight rows of one term, or four rows of eight.
     """
-    width = WIDTH if len(terms) > 2 else 1
-    tabled_sums(masks, (on,) * width, (off,) * width, bounds, terms, out)
+    if HAS_AVX_512 and len(terms) <= MOST_TERMS and len(bounds) == 2 and masks.shape[2] > 1:
+        narrow_sums(masks, on, off, terms, out)
+    else:
+        width = WIDTH if len(terms) > 2 else 1
+        tabled_sums(masks, (on,) * width, (off,) * width, bounds, terms, out)
 
 
 @kernel
