@@ -307,6 +307,8 @@ def test_a_shuffle_multiplies_the_rows_that_it_lists(sizes, columns, place):
         groups([30, 41], [70, 3], [1, 1]),
         groups([30, 41, 7], [0, 70, 58], [1, 1, 0], [20, 20, 150]),
         groups(*[[1, 2, 1, 1]] * 30),
+        groups(*[[4, 0, 3], [1, 5, 2]] * 20),
+        groups([30, 41, 50], [70, 70, 58]),
         groups([4] * 9, [0, *[15] * 8], [9, *[0] * 7, 2]),
     ],
 )

@@ -44,8 +44,9 @@ class MaskedPlan(Plan):
         return self.unpacked(resampler, batch, groups, *self.bit_weights)
 
     def added_sums(
-        self, resampler: Resampler, terms: Sequence[Array], groups: int, *, by_stratum: bool = False
-    ) -> Sums:
+        self, resampler: Resampler, terms: Sequence[Array], groups: int,
+        *, by_stratum: bool = False, first_group: int = 0,
+    ) -> Sums:  # fmt: skip
         """`by_stratum` gives each group a sum for each stratum."""
         drawer, n = resampler.drawer, self.n
         rows, weights = drawer.stacked(terms), tuple(map(float, self.bit_weights))
@@ -54,6 +55,8 @@ class MaskedPlan(Plan):
 
         def add(batch: Batch) -> Array:
             masks = self.masks(resampler, batch)
+            if first_group:
+                masks = masks[:, first_group : first_group + groups].copy()
             return drawer.add("mask_sums", (*shape, batch.rows), masks, *weights, bounds, rows)
 
         drawing = 40 * resampler.ranked + (0.05 * n + 10) * bool(self.group_sizes)

@@ -8,11 +8,17 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from reshuffle._arrays import Array, Integers, bounds_of, total
+from reshuffle._arrays import Array, Integers, bounds_of, each_output, total
 from reshuffle._backends import Backend, Cost, Segments
 from reshuffle._engine.loop import Batch
 from reshuffle._plans.masks import MaskedPlan
-from reshuffle._plans.plan import RANK_LIMIT, Plan, log10_factorials, rankable_product
+from reshuffle._plans.plan import (
+    MOST_ADDED_FEATURES,
+    RANK_LIMIT,
+    Plan,
+    log10_factorials,
+    rankable_product,
+)
 from reshuffle._plans.resampler import Resampler
 from reshuffle._plans.shuffles import shuffling
 from reshuffle._plans.sums import Products, Sums, by_partner, by_term, cell_cost, pairs_of
@@ -90,18 +96,29 @@ class Relabelling(Plan):
         rows = backend.asarray(self.cell_starts.clip(max=self.n - 1))
         return backend.xp.concat([backend.xp.take(x, rows, axis=-1) for x in partners])
 
-    def _two_group_products(self, resampler: Resampler, products: Products) -> Sums:
-        """As if every row were in the second group, plus what the first group's members gain."""
+    def _gain_products(self, resampler: Resampler, products: Products) -> Sums:
+        """As if every row were in the last group, plus what the other groups' members gain."""
         backend, count = resampler.backend, len(self.sizes)
         strata = Segments(backend, np.repeat(np.arange(count), self.sizes.sum(axis=1)))
         gains, bases = [], []
         for term, partner in pairs_of(products):
-            values = self._by_cell(backend, [partner])
-            first, second = strata.spread(values[:, :count]), strata.spread(values[:, count:])
-            gains.append(term * (first - second))
-            bases.append(total(term * second))
-        sums, base = resampler.stacked_sums(gains), backend.xp.stack(bases, axis=1)
-        return Sums(lambda batch: by_partner(sums.read(batch)[0] + base, products), sums.cost)
+            *others, last = each_output(self._by_cell(backend, [partner]), self.groups)
+            last = strata.spread(last)
+            gains.append([term * (strata.spread(x) - last) for x in others])
+            bases.append(total(term * last))
+        each = [self._sums_of_group(resampler, *x) for x in enumerate(zip(*gains, strict=True))]
+        base = backend.xp.stack(bases, axis=1)
+
+        def read(batch: Batch) -> list[Array]:
+            gained = (backend.xp.concat(x.read(batch), axis=1) for x in each)
+            return by_partner(sum(gained, base), products)
+
+        return Sums(read, Cost.in_turn([x.cost for x in each], 0))
+
+    def _sums_of_group(self, resampler: Resampler, group: int, terms: Sequence[Array]) -> Sums:
+        if isinstance(self, MaskedPlan) and self.groups > 2:
+            return self.added_sums(resampler, terms, 1, first_group=group)
+        return resampler.sums(terms)
 
     def _cell_products(self, resampler: Resampler, products: Products) -> Sums:
         """A row meets one value for each group of its stratum, so those cells' sums are enough."""
@@ -119,10 +136,20 @@ class Relabelling(Plan):
         )
         return Sums(read, cost)
 
+    def _gains_are_quicker(self, resampler: Resampler, products: Products) -> bool:
+        """Than the sums of small cells, if they also take little room."""
+        features, rows = (
+            products[0][0].shape[0],
+            (self.groups - 1) * len(pairs_of(products)) * self.n,
+        )
+        few = features <= MOST_ADDED_FEATURES and features * rows <= 2**22
+        return few and resampler.tabulated and rows <= 128 * self.sizes.size * len(products)
+
     def products(self, resampler: Resampler, products: Products) -> Sums:
         # A small group has large values. Giving them to every row would round its ties apart.
-        if self.groups == 2 and (self.sizes[:, 0] <= 8 * self.sizes[:, 1]).all():
-            return self._two_group_products(resampler, products)
+        balanced = (self.sizes[:, :-1] <= 8 * self.sizes[:, -1:]).all()
+        if balanced and (self.groups == 2 or self._gains_are_quicker(resampler, products)):
+            return self._gain_products(resampler, products)
         # A cell's sum costs as much as about 16 rows of one partner's matrix product.
         small_cells = 16 * self.sizes.size * len(products) > self.n * len(pairs_of(products))
         term = products[0][0]
