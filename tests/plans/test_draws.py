@@ -232,6 +232,9 @@ LARGE = [
     Replacement(bounds_of([3] * 50), omit_one=True),
     Replacement(bounds_of([2, 32, 33, 5, 31]), omit_one=True),
     Replacement(bounds_of([32, 1, 20])),
+    # AVX-512 makes 32 draws at a time, from 256 rows.
+    Replacement(bounds_of([255, 256, 257, 287, 290])),
+    Replacement(bounds_of([255, 256, 319, 2**15 + 2]), omit_one=True),
 ]
 EVERY_KIND = [Draws(plan, 4) for plan in LARGE] + [
     Draws(plan, 4, count - shortfall)
@@ -340,15 +343,6 @@ def test_a_long_relabelling_treats_rows_alike():
     for part in np.array_split(members, 7, axis=1):
         law = stats.hypergeom(plan.n, 11_000, part.shape[1])
         assert stats.kstest(part.sum(axis=1), stats.norm(law.mean(), law.std()).cdf).pvalue > RARE
-
-
-@pytest.mark.parametrize("n", [511, 512, 513, 638, 767, 16_001, 16_384, 16_385])
-def test_a_bootstrap_adds_the_rows_that_it_lists(n):
-    """AVX-512 has its own sums for some lengths. Of 16,001 rows, some words are rejected."""
-    x = np.random.default_rng(n).normal(size=n)
-    result = rs.bootstrap(x, method="percentile", n_resamples=20, rng=1)
-    listed = rs.bootstrap(x, lambda x: x.mean(), method="percentile", n_resamples=20, rng=1)
-    np.testing.assert_allclose(result.bootstrap_distribution, listed.bootstrap_distribution, 1e-9)
 
 
 def test_a_bootstrap_too_long_for_the_cache_adds_the_rows_that_it_lists():

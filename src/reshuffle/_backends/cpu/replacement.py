@@ -22,11 +22,23 @@ from reshuffle._backends.cpu.generator import (
 )
 from reshuffle._backends.cpu.instructions import high_product
 from reshuffle._backends.cpu.jit import helper, kernel, reordering_kernel
-from reshuffle._backends.cpu.vectors import Vector, load, store, vector_of
-from reshuffle._backends.cpu.wide_draws import FEWEST_ROWS, MOST_ROWS, wide_sum
+from reshuffle._backends.cpu.vectors import Vector, aligned_empty, load, store, vector_of
+from reshuffle._backends.cpu.wide_draws import (
+    FEWEST_ROWS,
+    STEPS,
+    first_groups,
+    next_group,
+    slot_row,
+    step_rows,
+)
 
 # Up to this many rows, a stratum is drawn for many resamples at once.
 LONGEST_SHORT = 32
+
+
+@kernel
+def run_of_words() -> Array:
+    return aligned_empty(int(RUN) // 8).view(np.uint64)
 
 
 @helper
@@ -112,21 +124,41 @@ def record(out: Array, counted: bool, slot: Word, drawn: Word) -> None:
 
 
 @helper
+def record_four(out: Array, counted: bool, low: Word, step: Word, rows: Any) -> None:
+    slot = low + (step << u64(2))
+    record(out, counted, slot, low + rows[0])
+    record(out, counted, slot + ONE, low + rows[1])
+    record(out, counted, slot + u64(2), low + rows[2])
+    record(out, counted, slot + u64(3), low + rows[3])
+
+
+@helper
 def record_draws(
     stream: Word, low: Word, n: Word, omitted: Word, counted: bool, out: Array, words: Array
 ) -> None:
     for first in range(ZERO, n >> u64(2), RUN >> ONE):
         for step in range(make_steps(stream, first, n >> u64(2), n - u64(omitted < n), words)):
-            i, j, k, m = four_rows(stream, first, step, n, omitted, words)
-            slot = low + ((first + step) << u64(2))
-            record(out, counted, slot, low + i)
-            record(out, counted, slot + ONE, low + j)
-            record(out, counted, slot + u64(2), low + k)
-            record(out, counted, slot + u64(3), low + m)
+            rows = four_rows(stream, first, step, n, omitted, words)
+            record_four(out, counted, low, first + step, rows)
     if n & u64(3):
         rest = last_rows(stream, n, omitted, words)
         for at in range(n & u64(3)):
             record(out, counted, low + (n & ~u64(3)) + at, low + rest[at])
+
+
+@helper
+def record_wide_draws(
+    stream: Word, low: Word, n: Word, omitted: Word, counted: bool, out: Array, words: Array
+) -> None:
+    ahead, groups = first_groups(stream, n, omitted, words), n >> u64(5)
+    for group in range(groups + ONE):
+        at, ahead = next_group(stream, group, n, omitted, ahead, words)
+        if group == groups:
+            break
+        for step in range(STEPS):
+            record_four(out, counted, low, group * STEPS + step, step_rows(words, at + step))
+    for slot in range(groups << u64(5), n):
+        record(out, counted, low + slot, low + slot_row(words, at, slot))
 
 
 @helper
@@ -136,8 +168,10 @@ def record_resample(
     for stratum in range(len(bounds) - 1):
         stream = word(resample, stratum)
         low, n = u64(bounds[stratum]), u64(bounds[stratum + 1] - bounds[stratum])
+        if n >= FEWEST_ROWS:
+            record_wide_draws(stream, low, n, omitted_row(stream, n, omit_one), counted, out, words)
         # The usual case gets a copy of the loop with no branches left in it.
-        if not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS and low == ZERO:
+        elif not omit_one and n <= MOST_ROWS_FOR_FOUR_DRAWS and low == ZERO:
             record_draws(stream, ZERO, n, n, counted, out, words)
         else:
             record_draws(stream, low, n, omitted_row(stream, n, omit_one), counted, out, words)
@@ -148,7 +182,7 @@ def replacements(
     key: Word, start: int, bounds: Array, omit_one: bool, counted: bool, out: Array
 ) -> None:
     """The rows drawn or, if `counted` into zeros, how often each was drawn."""
-    words = np.empty(RUN, np.uint64)
+    words = run_of_words()
     for row in range(len(out)):
         if counted:
             record_resample(word(key, start + row), bounds, omit_one, True, out[row], words)
@@ -162,7 +196,7 @@ def counted_sums(
 ) -> None:
     """As `replacement_sums`, for many rows: count the draws, then read in order."""
     # No row is ever drawn 256 times: the chance is below one in 256 factorial.
-    counts, words = np.empty(terms.shape[1], np.uint8), np.empty(RUN, np.uint64)
+    counts, words = np.empty(terms.shape[1], np.uint8), run_of_words()
     for row in range(out.shape[1]):
         for at in range(len(counts)):
             counts[at] = 0
@@ -191,12 +225,31 @@ def drawn_sum(
     return (a + b) + (c + d)
 
 
+@helper
+def wide_sum(
+    stream: Word, n: Word, omitted: Word, values: Array, zero: Vector, words: Array
+) -> Vector:
+    ahead, groups = first_groups(stream, n, omitted, words), n >> u64(5)
+    a = b = c = d = zero
+    for group in range(groups + ONE):
+        at, ahead = next_group(stream, group, n, omitted, ahead, words)
+        if group == groups:
+            break
+        for step in range(STEPS):
+            i, j, k, m = step_rows(words, at + step)
+            a, b = a + load(values, i, zero), b + load(values, j, zero)
+            c, d = c + load(values, k, zero), d + load(values, m, zero)
+    for slot in range(groups << u64(5), n):
+        a += load(values, slot_row(words, at, slot), zero)
+    return (a + b) + (c + d)
+
+
 @kernel
 def replacement_sums(
     key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, zeros: Any, out: Array
 ) -> None:
     """Add each pack of terms over the rows drawn, into zeros."""
-    words = np.empty(2 * RUN, np.uint64)
+    words = run_of_words()
     resamples = np.empty(out.shape[1], np.uint64)
     zero = vector_of(zeros)
     make_words(key, u64(start), u64(len(resamples)), resamples)
@@ -217,11 +270,12 @@ def replacement_sums(
                 continue
             for row in range(len(resamples)):
                 stream = word(resamples[row], stratum)
+                omitted = omitted_row(stream, n, omit_one)
+                if n >= FEWEST_ROWS:
+                    more = wide_sum(stream, n, omitted, values, zero, words)
                 # Each usual case gets a copy of the loop with no branches left in it.
-                if omit_one:
-                    more = drawn_sum(stream, n, omitted_row(stream, n, True), values, zero, words)
-                elif FEWEST_ROWS <= n <= MOST_ROWS:
-                    more = wide_sum(stream, n, values, zero, words)
+                elif omit_one:
+                    more = drawn_sum(stream, n, omitted, values, zero, words)
                 elif n <= MOST_ROWS_FOR_FOUR_DRAWS:
                     more = drawn_sum(stream, n, n, values, zero, words)
                 else:
