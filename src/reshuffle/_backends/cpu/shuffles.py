@@ -186,33 +186,33 @@ def shuffled_sums(
 
 
 @helper
-def reordered_product(fixed: Array, moving: Array, order: Array, zero: Vector) -> Vector:
-    n = u64(len(order))
-    a = b = c = d = zero
-    for step in range(n >> u64(2)):
-        at = step << u64(2)
-        a += load(fixed, at, zero) * load(moving, order[at], zero)
-        b += load(fixed, at + ONE, zero) * load(moving, order[at + ONE], zero)
-        c += load(fixed, at + u64(2), zero) * load(moving, order[at + u64(2)], zero)
-        d += load(fixed, at + u64(3), zero) * load(moving, order[at + u64(3)], zero)
-    for rest in range(n & ~u64(3), n):
-        a += load(fixed, rest, zero) * load(moving, order[rest], zero)
-    return (a + b) + (c + d)
+def four_products(
+    fixed: Array, moving: Array, orders: Array, zero: Vector, first: int, out: Array
+) -> None:
+    """Of up to four orders, for the rows of `out` from `first` on. They share a term's loads."""
+    last = min(len(out) - first, 4) - 1
+    p, q, s, t = orders[0], orders[min(1, last)], orders[min(2, last)], orders[last]
+    a = b = c = d = e = f = g = h = zero
+    for at in range(u64(len(p))):  # Two sets of sums take turns, so that none waits.
+        x = load(fixed, at, zero)
+        a, e = e, a + x * load(moving, p[at], zero)
+        b, f = f, b + x * load(moving, q[at], zero)
+        c, g = g, c + x * load(moving, s[at], zero)
+        d, h = h, d + x * load(moving, t[at], zero)
+    for row, added in enumerate((a + e, b + f, c + g, d + h)):
+        store(out, first + min(row, last), added)
 
 
 @kernel
 def looked_up_products(
     key: Word, start: int, bounds: Array, fixed: Array, moving: Array, zeros: Any, out: Array
 ) -> None:
-    order, words = np.empty(fixed.shape[1], np.uint32), np.empty(RUN, np.uint64)
-    for row in range(out.shape[1]):
-        shuffle_row(word(key, start + row), bounds, None, order, words)
+    orders, words = np.empty((4, fixed.shape[1]), np.uint32), np.empty(RUN, np.uint64)
+    for first in range(0, out.shape[1], 4):
+        for row in range(first, min(first + 4, out.shape[1])):
+            shuffle_row(word(key, start + row), bounds, None, orders[row - first], words)
         for pack in range(len(fixed)):
-            store(
-                out[pack],
-                row,
-                reordered_product(fixed[pack], moving[pack], order, vector_of(zeros)),
-            )
+            four_products(fixed[pack], moving[pack], orders, vector_of(zeros), first, out[pack])
 
 
 @kernel
@@ -253,19 +253,7 @@ def shuffled_products(
 
 @kernel
 def indexed_products(indices: Array, fixed: Array, moving: Array, zeros: Any, out: Array) -> None:
-    """Loads bound it, so four resamples share each of a fixed term's."""
-    zero, n, last = vector_of(zeros), u64(indices.shape[1]), len(indices) - 1
     for pack in range(len(fixed)):
         left, right, sums = fixed[pack], moving[pack], out[pack]
         for first in range(0, len(indices), 4):
-            rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
-            p, q, s, t = indices[rows[0]], indices[rows[1]], indices[rows[2]], indices[rows[3]]
-            a = b = c = d = e = f = g = h = zero
-            for at in range(n):  # Two sets of sums take turns, so that none waits for the last.
-                x = load(left, at, zero)
-                a, e = e, a + x * load(right, p[at], zero)
-                b, f = f, b + x * load(right, q[at], zero)
-                c, g = g, c + x * load(right, s[at], zero)
-                d, h = h, d + x * load(right, t[at], zero)
-            for lane, added in enumerate((a + e, b + f, c + g, d + h)):
-                store(sums, rows[lane], added)
+            four_products(left, right, indices[first:], vector_of(zeros), first, sums)
