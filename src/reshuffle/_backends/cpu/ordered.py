@@ -42,10 +42,22 @@ def segment_sums(values: Array, codes: Array, out: Array) -> None:
 
 @kernel
 def segment_products(values: Array, others: Array, codes: Array, out: Array) -> None:
+    """Into zeros. Four of the `others` share each value and code, and fill each other's waits."""
+    whole = len(others) & -4
     for feature in range(len(values)):
-        for at in range(len(codes)):  # Outermost, so that no sum waits for its last addition.
-            for other in range(len(others)):
-                out[feature, other, u64(codes[at])] += values[feature, at] * others[other, at]
+        x, sums = values[feature], out[feature]
+        for k in range(0, whole, 4):
+            a, b, c, d = others[k], others[k + 1], others[k + 2], others[k + 3]
+            p, q, s, t = sums[k], sums[k + 1], sums[k + 2], sums[k + 3]
+            for at in range(u64(len(codes))):
+                code, value = u64(codes[at]), x[at]
+                p[code] += value * a[at]
+                q[code] += value * b[at]
+                s[code] += value * c[at]
+                t[code] += value * d[at]
+        for at in range(u64(len(codes) if whole < len(others) else 0)):
+            for k in range(u64(whole), u64(len(others))):
+                sums[k, u64(codes[at])] += x[at] * others[k, at]
 
 
 @helper

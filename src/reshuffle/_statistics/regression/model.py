@@ -151,15 +151,13 @@ def uncentred(x: Array) -> Standardised:
     return Standardised(values / nonzero_or_one(length), length, error, values)
 
 
-def _independent(z: Array, errors: Array, order: Integers) -> tuple[list[int], Array]:
+def _independent(triangle: Array, errors: Array, order: Integers) -> tuple[list[int], Array]:
     """The columns that add more than rounding to those kept before them, in this order.
 
     Then the relative error of what each adds. It is its own, and that of the columns that it
     leans on, so a coarse column can't decide another's rank.
     """
-    triangle = triangle_of(z)
-    kept, blur = list[int](), np.zeros(len(z))
-    alone = np.eye(len(z))
+    kept, blur, alone = list[int](), np.zeros(len(order)), np.eye(len(order))
     directions, to_weights = np.zeros(triangle.T.shape), np.zeros(alone.shape)
     for at in order.tolist():
         rest, weights, so_far = triangle[:, at], alone[at], slice(len(kept))
@@ -227,9 +225,9 @@ def linear_model(
     joint = first if each else len(z)
     # Covariates that repeat each other, or the intercept, do no harm: the coarser are dropped.
     order = np.r_[np.argsort(errors[:first], kind="stable"), first:joint]
-    kept, blur = _independent(z[:joint], errors[:joint], order)
+    kept, blur = _independent(triangle := triangle_of(z[:joint]), errors[:joint], order)
     others = [at for at in kept if at < first]
-    nuisance, leaning = orthonormal(z[others])
+    nuisance, leaning = orthonormal(z[others], triangle[:, others].T)
     columns = intercepts + (1 if each else len(tested))
     if columns + len(nuisance) >= n:
         raise DesignError(

@@ -30,9 +30,9 @@ def triangle_of(z: Array) -> Array:
     return np.linalg.qr(z.T, mode="r") if triangle is None else triangle
 
 
-def orthonormal(z: Array) -> tuple[Array, Array]:
-    """Q', whose rows span z's, and R."""
-    triangle, accurate = _by_products(z)
+def orthonormal(z: Array, short: Array = None) -> tuple[Array, Array]:
+    """Q', whose rows span z's, and R. `short` rows with the same products spare a pass over z."""
+    triangle, accurate = _by_products(z if short is None else short)
     if triangle is None:
         basis, triangle = np.linalg.qr(z.T)
         return np.ascontiguousarray(basis.T), triangle
