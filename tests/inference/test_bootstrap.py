@@ -176,3 +176,16 @@ def test_long_data_gets_the_same_standard_errors_a_stretch_at_a_time(strata, pla
     whole = interval()
     monkeypatch.setattr("reshuffle._statistics.estimators.studentized.MOST_HELD_TERMS", 500)
     assert_allclose(interval(), whole)
+
+
+def test_a_stratified_jackknife_can_delete_an_outlier(place):
+    y, cluster = np.r_[1e12, Y[1:]], np.arange(40) // 2
+    stratum, expected = cluster // 5, []
+    for at in range(20):
+        weights = np.where(stratum == at // 5, 5 / 4, 1)[cluster != at]
+        cov = np.cov(X[cluster != at], y[cluster != at], aweights=weights)
+        expected.append(cov[0, 1] / np.sqrt(cov[0, 0] * cov[1, 1]))
+    result = rs.jackknife(
+        (place.put(X), place.put(y)), "pearson", paired=True, strata=stratum, clusters=cluster
+    )
+    assert_allclose(place.get(result.jackknife_distribution), expected, atol=1e-9)

@@ -76,3 +76,24 @@ def test_contrasts_of_ratios_hold_together_near_a_pole():
     data = np.r_[X, X[::-1, ::-1]] + 3, divisor
     result = rs.compare(data, "ratio", groups=groups, adjust="max-t", n_resamples=199, rng=1)
     assert (result.adjusted_interval.low < 1.5 - 150).all()
+
+
+@pytest.mark.parametrize("baseline", [-0.37, 0.37, 0.55])
+def test_a_lift_covers_when_its_baseline_is_a_few_errors_from_zero(baseline):
+    """The resamples alone miss 5% of the time on the far side."""
+    x, y = np.random.default_rng(2).normal(baseline, size=(2, 30, 1000))
+    data, groups = np.r_[y, x + 1], np.arange(60) >= 30
+    result = rs.compare((data,), groups=groups, relative=True, n_resamples=99, rng=1)
+    assert np.mean(result.confidence_interval.high < 1 / abs(baseline)) < 0.038
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_far_limit_is_at_least_fiellers(sign, place):
+    """At his limit, top − limit · divisor is just significant."""
+    x, y = X[:, :40] + 2, sign * (Y[:, :40] + 0.6)
+    result = rs.bootstrap((place.put(x), place.put(y)), "ratio", paired=True, n_resamples=99, rng=1)
+    far = place.get(result.confidence_interval[sign > 0])
+    finite = np.isfinite(far)
+    p = stats.ttest_1samp((x - far * y)[:, finite], 0).pvalue
+    assert p.max() < 0.0501
+    assert np.mean(p > 0.049) > 0.5

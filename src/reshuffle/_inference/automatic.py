@@ -66,6 +66,23 @@ def past_pole(
     return limits
 
 
+@fused
+def _fieller(z: Array, estimate: Array, t: Array, freedom: Array, error: Array, r: Array) -> Array:
+    """His limit on the side where the divisor shrinks, and on the other NaN.
+
+    It is δ from the estimate, where δ² = τ²(error² − 2δ · error · r / t + δ² / t²) for Student's τ.
+    """
+    xp, tau = namespace(z), student(z, freedom)
+    g = tau / t
+    near = xp.sqrt(abs(1 - g * g * (1 - r * r))) + g * r
+    return xp.where(g * r < 0, estimate + tau * error / xp.where(abs(g) < 1, near, 0.0), xp.nan)
+
+
+def before_pole(pole: Pole, estimate: Array) -> Limits:
+    """A divisor that came out too large hides how near the pole is from its resamples."""
+    return lambda z: _fieller(z, estimate, pole.t, pole.freedom, pole.error, pole.correlation)
+
+
 def expanded(
     sample: BootstrapSample, tolerance: Array, acceleration: Array,
     spread: Spread, *, uneven: bool,

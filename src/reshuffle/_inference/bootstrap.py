@@ -266,6 +266,10 @@ class Choice(NamedTuple):
     flags: Array = None
     # Whether it only widens the limits that it would otherwise replace.
     widens: bool = False
+
+    def holding(self, other: Limits) -> "Choice":
+        return self._replace(limits=lambda z: automatic.outer(z, self.limits(z), other(z), True))
+
     # The features that it changes at the level that was asked for, if those are fewer.
     named: Array = None
 
@@ -378,14 +382,14 @@ class AutomaticInterval(Interval):
         if self._reach:
             far, logged = _of_tile((self._reach, self._logged), tile)
             wide = tails.long_tailed(sample.estimate, far, logged, advice.floor or 0.0)
-            name, own, *_ = choices[0]
-            choices[0] = Choice(name, lambda z: automatic.outer(z, own(z), wide(z), True))
+            choices[0] = choices[0].holding(wide)
         if choices and (rare := _of_tile(advice.rare, tile)):
             choices.append(Choice("rare-event", automatic.score(rare), rare.where, widens=True))
         for pole in _of_tile(advice.poles, tile) if choices else ():
             level, one_sided = self._confidence.level, self._confidence.alternative != "two-sided"
             z = critical_value(level, "two-sided")
             usual, last = choices[0].limits, max(z, margins.RESOLVED)
+            choices = [x.holding(automatic.before_pole(pole, sample.estimate)) for x in choices]
             limits = automatic.past_pole(pole, usual, sample, last, one_sided=one_sided)
             near = automatic.student(sample.backend.asarray([[z]]), pole.freedom) >= pole.t
             choices.append(

@@ -91,6 +91,10 @@ class Pole(NamedTuple):
     # That divisor's size in standard errors, and their degrees of freedom.
     t: Array
     freedom: Array
+    # The statistic's standard error, or NaN if it is not the quotient itself; and its correlation
+    # with that size.
+    error: Array
+    correlation: Array
     # Whether it divides by its size, so that the statistic keeps its sign across the pole.
     by_size: bool = False
 

@@ -12,7 +12,8 @@ from reshuffle._arrays import Array, fused, namespace, nonzero_or_one
 from reshuffle._engine.loop import in_turn
 from reshuffle._statistics.estimators.advice import Advice, Pole, Rate, Rates, Skew
 from reshuffle._statistics.estimators.combined import Cell, Combined
-from reshuffle._statistics.estimators.jackknife import influence_correlation, pole_of
+from reshuffle._statistics.estimators.jackknife import influence_correlation
+from reshuffle._statistics.estimators.poles import pole_of
 from reshuffle._statistics.estimators.protocol import (
     BoundEstimator,
     Studentized,
@@ -136,16 +137,16 @@ class Contrast(Combined):
         return Studentized(**vars(in_turn(each, with_error, self._kept_bytes)), error=error)
 
     def _poles(self, each: Sequence[Advice]) -> list[Pole]:
-        poles = [pole for x in each for pole in x.poles]
+        poles = [pole._replace(error=math.nan) for x in each for pole in x.poles]
         if not self._relative:
             return poles
         own = [at for at, cell in enumerate(self._cells) if cell.side == 1]
         flags = [positive() for at in own if (positive := each[at].positive)]
         if not flags or not self._xp.any(signed := ~reduce(and_, flags)):
             return poles
-        baseline = Combined([self._cells[at] for at in own], self._starts, lambda _, x: x)
-        parts, divisor = baseline.jackknife(exact=False), self._base + self._observed[1]
-        return [*poles, pole_of(divisor, parts, signed, serial=False)._replace(by_size=True)]
+        baseline = Combined(self._cells, self._starts, lambda first, second: 0 * first + second)
+        pole = pole_of(self, baseline, self._base + baseline.estimate, signed, serial=False)
+        return [*poles, pole._replace(by_size=True)]
 
     def _range(self, each: Sequence[Advice]) -> Advice:
         """Every cell has the same statistic, and so the same range."""

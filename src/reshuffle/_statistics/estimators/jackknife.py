@@ -1,6 +1,5 @@
 """Bias, standard error and BCa's acceleration, from leave-one-out values."""
 
-import math
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
@@ -19,7 +18,6 @@ from reshuffle._arrays import (
     total,
 )
 from reshuffle._backends import Segments
-from reshuffle._statistics.estimators.advice import Pole
 
 
 @fused
@@ -171,11 +169,3 @@ def spread(parts: Sequence[JackknifeValues], influence: Sequence[Array], *, seri
         sums = [x + y for x, y in zip(sums, (variance, drawn, normal, observed), strict=True)]
         units += degrees
     return _spread(unit, sums, max(units, 1.0))
-
-
-def pole_of(
-    divisor: Array, parts: Sequence[JackknifeValues], signed: Array, *, serial: bool
-) -> Pole:
-    """Where its rows are not `signed`, no sample could have put the divisor past 0."""
-    error, _, freedom, _ = spread(parts, [x.influence() for x in parts], serial=serial)
-    return Pole(namespace(error).where(signed, abs(divisor) / error, math.inf), freedom)

@@ -31,8 +31,9 @@ from reshuffle._statistics.estimators.advice import (
 from reshuffle._statistics.estimators.contrast import paired_rates
 from reshuffle._statistics.estimators.delta import SmoothFunction
 from reshuffle._statistics.estimators.formula import BoundFormula, Formula
-from reshuffle._statistics.estimators.jackknife import pole_of, skewness
+from reshuffle._statistics.estimators.jackknife import skewness
 from reshuffle._statistics.estimators.pivots import quickly_studentized, studentized_spread
+from reshuffle._statistics.estimators.poles import pole_of
 from reshuffle._statistics.estimators.protocol import (
     Estimator,
     Given,
@@ -61,13 +62,37 @@ def _mean_without_each(term: Array) -> Array:
     return (before + xp.flip(after, axis=-1)) / (term.shape[-1] - 1)
 
 
+@fused
+def _largest_and_rest(term: Array) -> tuple[Array, Array]:
+    """Added apart, so that an outlier can be subtracted from its own sum exactly."""
+    top = namespace(term).where(abs(term) == largest(abs(term)), term, 0.0)
+    return top, term - top
+
+
+@fused
+def _mean_with_each_replaced(
+    parts: Sequence[Array], within: Sequence[Array], sizes: Array
+) -> Array:
+    """By the mean of the rest of its stratum, where each part's sum is `within`."""
+    top, rest = (
+        total(x) - x + (own - x) / (sizes - 1) for x, own in zip(parts, within, strict=True)
+    )
+    return (top + rest) / top.shape[-1]
+
+
 def _jackknife(form: SmoothFunction, strata: Segments | None = None) -> Array:
     n = form.terms[0].shape[-1]
     if strata is None:
         return form.combine(n - 1, *map(_mean_without_each, form.terms))
     sizes = strata.spread(strata.lengths)
-    moves = ((strata.means(term) - term) * (sizes / (sizes - 1) / n) for term in form.terms)
-    return form.combine(n, *(average(term) + x for term, x in zip(form.terms, moves, strict=True)))
+
+    def replaced(term: Array) -> Array:
+        parts = _largest_and_rest(term)
+        return _mean_with_each_replaced(
+            parts, [strata.spread(strata.sums(x)) for x in parts], sizes
+        )
+
+    return form.combine(n, *map(replaced, form.terms))
 
 
 def _row_skewness(form: SmoothFunction) -> Array:
@@ -193,7 +218,7 @@ class Means(Formula):
         weights = [] if (own := self._weights(bound)) is None else [own]
         mean = self._alike(MEAN).prepare(Part([columns[at], *weights], resampler))
         divisor, serial = from_zero(mean.origin, mean.estimate), bool(resampler.units.blocks)
-        return [pole_of(divisor, mean.jackknife(exact=False), signed, serial=serial)]
+        return [pole_of(bound, mean, divisor, signed, serial=serial)]
 
     def _pivot(self, form: SmoothFunction, resampler: Resampler) -> Studentized:
         kind, units = self.kind, resampler.units
