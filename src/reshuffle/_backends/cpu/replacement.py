@@ -111,7 +111,7 @@ def draw_short_stratum(
         if slot & u64(3) == ZERO:
             fair_words(streams, slot >> u64(2), (bound * bound) * (bound * bound), words)
         next_digits(words, bound, drawn[slot])
-        for row in range(rows):
+        for row in range(rows if omit_one else 0):
             drawn[slot, row] += u64(drawn[slot, row] >= omitted[row])
 
 
@@ -244,6 +244,18 @@ def wide_sum(
     return (a + b) + (c + d)
 
 
+@helper
+def add_short_stratum(values: Array, drawn: Array, rows: int, zero: Vector, sums: Array) -> None:
+    """Two slots at a time, which halves the loads and stores of the sums."""
+    n = u64(len(values))
+    for slot in range(ZERO, n - ONE, u64(2)):
+        for row in range(rows):
+            more = load(sums, row, zero) + load(values, drawn[slot, row], zero)
+            store(sums, row, more + load(values, drawn[slot + ONE, row], zero))
+    for row in range(rows if n & ONE else 0):
+        store(sums, row, load(sums, row, zero) + load(values, drawn[n - ONE, row], zero))
+
+
 @kernel
 def replacement_sums(
     key: Word, start: int, bounds: Array, omit_one: bool, terms: Array, zeros: Any, out: Array
@@ -263,10 +275,7 @@ def replacement_sums(
                 for first in range(0, len(resamples), 64):
                     some = resamples[first : first + 64]
                     draw_short_stratum(some, stratum, n, omit_one, scratch)
-                    for slot in range(n):
-                        for row in range(len(some)):
-                            more = load(values, drawn[slot, row], zero)
-                            store(sums, first + row, load(sums, first + row, zero) + more)
+                    add_short_stratum(values, drawn, len(some), zero, sums[first:])
                 continue
             for row in range(len(resamples)):
                 stream = word(resamples[row], stratum)
