@@ -266,12 +266,11 @@ class Choice(NamedTuple):
     flags: Array = None
     # Whether it only widens the limits that it would otherwise replace.
     widens: bool = False
+    # The features that it changes at the level that was asked for, if those are fewer.
+    named: Array = None
 
     def holding(self, other: Limits) -> "Choice":
         return self._replace(limits=lambda z: automatic.outer(z, self.limits(z), other(z), True))
-
-    # The features that it changes at the level that was asked for, if those are fewer.
-    named: Array = None
 
 
 def _combined(choices: Sequence[Choice], z: Array) -> Array:
