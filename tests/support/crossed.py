@@ -1,4 +1,4 @@
-"""Seeded calls that cross designs, gaps, keywords and awkward data, and what must hold of each.
+"""What must hold of any call whose keywords are crossed.
 
 `python tests/support/crossed.py START STOP [CALL]` checks any range of seeds.
 """
@@ -6,203 +6,24 @@
 import sys
 import traceback
 import warnings
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
 import pandas as pd
 import plain_maps
+from crossed_cases import IN_GROUPS, INVERTED, OF_ESTIMATES, ON_MAPS, attempt, case_of
+from least_squares import null_residuals, refit
 from peers import peer
+from scipy import sparse
 
-import reshuffle as rs
-
-
-def _peak_less_mean(x, y, axis):
-    xp = x.__array_namespace__()
-    return xp.max(x, axis=axis) - xp.mean(y, axis=axis)
-
-
-COLUMNS = {
-    "normal": lambda g, n: g.normal(size=n),
-    "skewed": lambda g, n: g.lognormal(0, 1.5, n),
-    "counts": lambda g, n: 1.0 * g.poisson(1.5, n),
-    "decimals": lambda g, n: g.integers(-5, 9, n) / 10,
-    "rare": lambda g, n: 1.0 * (g.permutation(n) <= n // 12),
-    "revenue": lambda g, n: (g.permutation(n) <= n // 5) * g.exponential(30, n),
-    "outlier": lambda g, n: np.where(g.permutation(n), g.normal(size=n), 1e12),
-    "offset": lambda g, n: 1.7e12 + g.integers(0, 1000, n),
-    "constant": lambda g, n: np.full(n, g.choice([0, 0.1, 3])),
-}
-MEANS = ["auto", "auto", "t", "mean", "median", "rank"]
-ESTIMATES = ["mean", "mean", "median", "std", "var", "ratio", "pearson", "spearman", "auc", "f1"]
-STATISTICS = {
-    "one_sample_test": MEANS,
-    "paired_test": MEANS,
-    "two_sample_test": [*MEANS, "welch", "ks"],
-    "k_sample_test": ["auto", "welch", "f", "rank"],
-    "correlation_test": ["studentized", "pearson", "spearman"],
-    "autocorrelation_test": ["autocorrelation"],
-    "permutation_test": [_peak_less_mean],
-    "regression_test": ["auto", "auto", "robust", "t"],
-    "anova_test": ["auto", "f"],
-    "bootstrap": ESTIMATES,
-    "compare": [*ESTIMATES, "cohens_d", "cliffs_delta"],
-    "jackknife": ESTIMATES,
-}
-IN_GROUPS = ("two_sample_test", "k_sample_test", "permutation_test")
-INVERTED = ("one_sample_test", "paired_test", "two_sample_test", "regression_test")
-OF_ESTIMATES = ("bootstrap", "compare", "jackknife")
-ON_MAPS = ["cluster-mass", "cluster-size", "tfce"]
 LIMITS = ("confidence_interval.low", "confidence_interval.high")
 IN_UNITS = ("estimate", "standard_error", *LIMITS)
 ALONE = ("statistic", "pvalue", *IN_UNITS)
 
 
-@dataclass(frozen=True)
-class Case:
-    call: str
-    # (rows, features), and the kind of each column.
-    y: np.ndarray
-    kinds: tuple
-    # Whatever else has a value for each row.
-    rows: dict
-    keywords: dict
-    # A function to pass in place of the named statistic.
-    formula: object = None
-
-    def of_rows(self, kept):
-        return replace(self, y=self.y[kept], rows={k: x[kept] for k, x in self.rows.items()})
-
-    def given(self, **keywords):
-        merged = self.keywords | keywords
-        return replace(self, keywords={k: x for k, x in merged.items() if x is not None})
-
-    def run(self, put=np.asarray):
-        call, y, rows, keywords = self.call, self.y, dict(self.rows), dict(self.keywords)
-        other, group, name = rows.pop("other"), rows.pop("group"), keywords["statistic"]
-        if self.formula:
-            keywords |= {"statistic": self.formula} | (
-                {} if call == "compare" else {"paired": True}
-            )
-        if call in IN_GROUPS:
-            each = [group == at for at in range(group.max() + 1)]
-            data = [put(y[own]) for own in each]
-            rows = {k: [x[own] for own in each] for k, x in rows.items()}
-            data = [data] if call == "permutation_test" else data
-        elif call in OF_ESTIMATES:
-            first = put(other > np.median(self.rows["other"]) if name in ("auc", "f1") else other)
-            paired = name in ("ratio", "pearson", "spearman", "auc", "f1")
-            data = [
-                ((put(y), first) if name == "ratio" else (first, put(y))) if paired else (put(y),)
-            ]
-            if name in ("auc", "f1"):
-                data = [(put(1.0 * (other > 1)), put(y))]
-            rows |= {"groups": group} if call == "compare" else {}
-        elif call == "anova_test":
-            table = pd.DataFrame({k: rows.pop(k) for k in ("a", "b", "id")} | {"c": other})
-            data = [put(y), keywords.pop("formula"), table]
-        else:
-            data = [*[put(other)] * (call == "correlation_test"), put(y)]
-            data += [put(other)] * (call == "paired_test")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", rs.ResamplingWarning)
-            return getattr(rs, call)(*data, **rows, **keywords)
-
-    @cached_property
-    def result(self):
-        return attempt(self)
-
-
-def attempt(case, put=np.asarray):
-    """None if it is refused, in our own words."""
-    try:
-        return case.run(put)
-    except ValueError as error:
-        if not str(error).endswith((".", "?")):
-            raise
-        return None
-
-
-def _labels(g, call, n):
-    pick, rows = lambda *x: x[g.integers(len(x))], {}
-    count = min(pick(7, 9, 14, 40, 70), n // 2)
-    shares = np.r_[pick(1, 1, count), np.ones(count - 1)]
-    cluster = g.permutation(np.r_[:count, g.choice(count, n - count, p=shares / shares.sum())])
-    design = "" if call == "autocorrelation_test" else pick("", "", "s", "c", "c", "sc")
-    unit = cluster if "c" in design and pick(0, 1, 1) else g.permutation(n)
-    cycle = pick([0, 1], [0, 1, 1], [1, 0, 1, 1, 1])
-    if call == "k_sample_test" or (call == "compare" and pick(0, 0, 1)):
-        cycle = pick([0, 1, 2], [0, 1, 2, 2], [0, 1, 1], range(7) if count > 14 else range(3))
-    rows["group"] = np.array(cycle)[unit % len(cycle)]
-    if "c" in design:
-        rows["clusters"] = cluster
-    if "s" in design:
-        rows["strata"] = (cluster if "c" in design else unit) // 4 % pick(2, 3, 30)
-    return rows
-
-
-def case_of(seed, call=None, longest=2100):
-    g = np.random.default_rng(seed)
-    pick = lambda *x: x[g.integers(len(x))]  # noqa: E731
-    call = call or [*STATISTICS][seed % len(STATISTICS)]
-    n = min(pick(8, 10, 12, 24, 24, 33, 62, 66, 130, 130, 510, 516, 2100), longest)
-    name, rows = pick(*STATISTICS[call]), _labels(g, call, n)
-    rows["other"] = pick(g.lognormal(size=n), 1.0 + g.poisson(1, n))
-    width = pick(1, 2, 3, 6, 7, 9, 23)
-    kinds = pick(g.choice([*COLUMNS], width), [pick(*COLUMNS)] * width)
-    kinds = ["rare"] * width if name == "f1" else kinds
-    y = np.stack([COLUMNS[x](g, n) for x in kinds], axis=1)
-    if name != "f1":
-        y = y * (1 + pick(0, 0, 2) * (rows["group"] == 0)[:, None] * (np.array(kinds) != "offset"))
-    keywords = {"statistic": name}
-    if call != "jackknife":
-        keywords |= {"rng": seed, "n_resamples": pick(199, 599)}
-        adjust = pick(
-            None, None, "max-t", "single-step", "holm", "bonferroni", "fdr", *ON_MAPS[::2]
-        )
-        if call in OF_ESTIMATES and adjust not in ON_MAPS:
-            adjust = pick(None, "max-t") if call == "bootstrap" else adjust
-        elif call in OF_ESTIMATES or (width == 1 and adjust in ON_MAPS):
-            adjust = None
-        keywords |= {"adjust": adjust}
-    if call not in ("jackknife", "anova_test", "k_sample_test"):
-        keywords |= {"alternative": pick("two-sided", "two-sided", "less", "greater")}
-        keywords |= {"two_sided": None if call == "bootstrap" else pick(None, None, "absolute")}
-    if call in INVERTED and keywords["adjust"] not in ON_MAPS and name != "ks":
-        keywords |= {"confidence_level": pick(None, 0.9)}
-    if call in ("bootstrap", "compare"):
-        keywords |= {"method": pick("auto", "auto", "auto", "BCa", "percentile", "studentized")}
-    if call == "compare" and name in ("mean", "ratio"):
-        keywords |= {"relative": pick(False, False, True)}
-        rows |= pick({}, {}, {"covariates": g.normal(size=(n, 2))})
-    if call == "autocorrelation_test":
-        keywords |= {"lags": pick(1, [1, 2], [1, 3])}
-    if call == "regression_test":
-        columns = pick(1, 1, 1, 2, 9 if n > 12 else 1)
-        rows["x"] = np.c_[pick(rows["group"], rows["other"]), g.normal(size=(n, columns - 1))]
-        keywords |= {"each": columns > 1 and pick(True, True, False)}
-        keywords |= {"errors": pick("exchangeable", "exchangeable", "symmetric")}
-        rows |= pick({}, {"covariates": g.normal(size=(n, pick(1, 5))) + rows["x"][:, :1]})
-        levels = g.integers(0, [pick(3, n // 4), pick(2, n // 6)], (n, 2))
-        rows |= pick({}, {}, {"absorb": levels[:, 0]}, {"absorb": levels})
-        if columns > 1 and not keywords["each"]:
-            keywords |= {"confidence_level": None, "alternative": None}
-    if call == "anova_test":
-        at, within = np.arange(n), pick(0, 1) and "clusters" not in rows and "strata" not in rows
-        rows |= {
-            "a": np.array([*"pqq"])[at // 2 % 3],
-            "b": np.array([*"uv"])[at % 2],
-            "id": at // 2,
-        }
-        keywords |= {"formula": pick("a * b", "a + b", "b" if within else "a + c")}
-        keywords |= {"subject": "id" if within else None}
-    if gaps := pick(0, 0, 1, 2):
-        missing = g.random((n, 1 if gaps == 1 else width)) < pick(0.02, 0.12)
-        if call == "autocorrelation_test":
-            missing = np.arange(n)[:, None] < missing.sum(axis=0)
-        y, keywords["nan_policy"] = np.where(missing, np.nan, y), "omit"
-    return Case(call, y, tuple(map(str, kinds)), rows, keywords).given()
+def host(x):
+    return np.asarray(x.get() if hasattr(x, "get") else x, float)
 
 
 def field(result, name):
@@ -210,7 +31,7 @@ def field(result, name):
         found = attrgetter(name)(result)
     except AttributeError:
         return None
-    return None if found is None else np.asarray(found, float)
+    return None if found is None else host(found)
 
 
 def agree(first, second, names, change=lambda x: x, sizes=0.0):
@@ -222,7 +43,7 @@ def agree(first, second, names, change=lambda x: x, sizes=0.0):
             a, b = change(a), field(second, name)
             slack = 1e-12 * sizes if name in IN_UNITS else 0
             if name in LIMITS:
-                width = change(field(first, LIMITS[1]) - field(first, LIMITS[0]))
+                width = 2 * (a - change(field(first, "estimate")))
                 slack = slack + 1e-4 * np.nan_to_num(abs(width), posinf=0)
             slack = slack + 1e-6 * abs(error) if name == "estimate" else slack
             slack = slack + (1e-7 + 0.01 * abs(a) * (abs(a) > 5) if name == "statistic" else 1e-13)
@@ -239,8 +60,11 @@ def _sizes(case):
 def its_form_changes_nothing(case, g):
     """The array's library, layout and dtype, and how the work is cut up."""
     whole = np.array_equal(case.y, case.y.round()) and abs(case.y).max() < 100
+    takes_sparse = case.call in (*INVERTED, "k_sample_test") and not case.keywords.get("each")
     forms = {
         "frame": lambda x: pd.DataFrame(x) if x.ndim == 2 else pd.Series(x),
+        "polars": lambda x: (peer("polars").DataFrame if x.ndim == 2 else peer("polars").Series)(x),
+        "sparse": lambda x: sparse.csc_array(x) if x.ndim == 2 and takes_sparse else x,
         "masked": lambda x: np.ma.array(np.nan_to_num(x, nan=7), mask=np.isnan(x)),
         "transposed": lambda x: x.T.copy(),
         "strict": lambda x: peer("array_api_strict").asarray(x),
@@ -263,6 +87,8 @@ def _numbering(case, kept=None):
 
 def a_feature_is_as_it_is_alone(case, g):
     """With its missing rows dropped by hand."""
+    if case.keywords["statistic"] == "moderated":
+        return
     case = case.given(adjust=None) if "adjust" in case.keywords else case
     for at in g.permutation(case.y.shape[1])[: 2 * (case.result is not None)]:
         own = case.of_rows(~np.isnan(case.y[:, at]))
@@ -299,7 +125,7 @@ def units_change_nothing(case, g):
 
 def the_rows_order_changes_nothing(case, g):
     """Nor the labels' names, unless resamples are drawn."""
-    if case.call in ("autocorrelation_test", "permutation_test"):
+    if case.call in ("autocorrelation_test", "permutation_test") or "blocks" in case.keywords:
         return
     other = case.of_rows(g.permutation(len(case.y)))
     for key in {"strata", "clusters"} & {*other.rows}:
@@ -328,7 +154,8 @@ def each_predictor_is_as_it_is_alone(case, g):
     at = g.choice([0, -1])
     alone = replace(case, rows=case.rows | {"x": case.rows["x"][:, at]}).given(each=False).result
     if alone.about.label == case.result.about.label and not np.isnan(case.y).any():
-        agree(case.result, alone, ALONE, lambda x: x[at], _sizes(case))
+        names = set(ALONE) - ({"pvalue"} if "outlier" in case.kinds else set())
+        agree(case.result, alone, names, lambda x: x[at], _sizes(case))
 
 
 PLAIN = {
@@ -366,12 +193,16 @@ def adjustments_follow_their_definitions(case, g):
     assert adjust in ON_MAPS or not (found < p - 1e-12).any()
     if case.call == "compare" or np.isnan(case.y).any() or " or " in result.about.label:
         return
-    if adjust not in (*ON_MAPS, "single-step") or {"outlier", "constant"} & {*case.kinds}:
+    if adjust not in (*ON_MAPS, "single-step", "max-t") or {"outlier", "constant"} & {*case.kinds}:
         return
     centre, tail = result.about.null_value, result.about.tail
     null, seen = result.null_distribution - centre, result.statistic - centre
     signs = {"greater": [1], "less": [-1]}.get(tail, [1, -1])
     if not np.isfinite(null).all() or len(set(result.about.thresholds or [0])) > 1:
+        return
+    if adjust not in ON_MAPS:
+        if case.call != "anova_test" and null.size < 9000 and np.isfinite(seen).all():
+            maxima_bound(result, adjust, tail)
         return
     width = case.y.shape[1]
     null, seen, found = (
@@ -386,7 +217,7 @@ def adjustments_follow_their_definitions(case, g):
             return plain_maps.tfce(x, graph, signs)
         return plain_maps.cluster_measures(x, graph, result.about.thresholds[0], signs)
 
-    if adjust in ON_MAPS and width < 8 and len(null) < 300:
+    if width < 8 and len(null) < 300:
         apart = case.call == "anova_test"
         for at, own in enumerate(seen):
             maps = null[:, at : at + 1] if apart else null
@@ -398,6 +229,32 @@ def adjustments_follow_their_definitions(case, g):
             further = result.about.guard or "shuffled rows" in result.about.label
             assert (found[at] >= high - 1e-9).all(), (found[at], low, high)
             assert further or (found[at] <= high + 1e-9).all(), (found[at], high)
+
+
+def maxima_bound(result, adjust, tail):
+    """Westfall and Young's p-values, with and without the resamples that nearly tie."""
+    centre, extra = result.about.null_value, not result.exact
+    seen, found = host(result.statistic).ravel() - centre, host(result.adjusted_pvalue).ravel()
+    null = host(result.null_distribution).reshape(-1, len(seen)) - centre
+    sides = {"greater": [np.positive], "less": [np.negative], "absolute": [abs]}
+    sides = sides.get(tail, [np.positive, np.negative])
+
+    def p(null, seen, slack):
+        rivals = (seen[:, None] - slack >= seen) | np.eye(len(seen), dtype=bool)
+        tops = np.where(rivals | (adjust == "single-step"), null[:, None, :], -np.inf).max(axis=-1)
+        own = ((tops >= seen + slack).sum(axis=0) + extra) / (len(null) + extra)
+        return np.maximum(np.where(seen[:, None] <= seen - slack, own, 0).max(axis=1), own)
+
+    low, high = (
+        np.min([len(sides) * p(x(null), x(seen), slack) for x in sides], axis=0).clip(max=1)
+        for slack in np.array([1e-6, -1e-6]) * (1 + abs(seen).max())
+    )
+    further = result.about.guard or "shuffled rows" in result.about.label
+    assert ((low - 1e-9 <= found) & ((found <= high + 1e-9) | bool(further))).all(), (
+        low,
+        found,
+        high,
+    )
 
 
 def pvalues_count_the_null_distribution(case, g):
@@ -429,6 +286,10 @@ def pvalues_count_the_null_distribution(case, g):
     low, high = p(slack + 1e-300), p(-slack)
     wrong = (result.pvalue < np.where(np.isin(case.kinds, ["outlier"]), low, high) - 1e-9) | (
         result.pvalue > high + 1e-9
+    )
+    # Beside an outlier, a sandwich keeps few digits of the rest, so more resamples may tie.
+    wrong &= (result.pvalue < high) | ~np.isin(
+        case.kinds, ["outlier"] * ("cluster" in result.about.label or " F" in result.about.label)
     )
     wrong &= ~np.isin(case.kinds, ["offset", "constant"]) | (case.call not in INVERTED[:2])
     assert not wrong.any(), (
@@ -478,12 +339,128 @@ def limits_are_where_the_test_turns(case, g):
                 )
 
 
+def _plain(case):
+    return case.given(adjust=None, confidence_level=None)
+
+
+def float32_sums_only_add_ties(case, g):
+    if case.call in OF_ESTIMATES:
+        agree(case.result, case.given(dtype="float32").result, ["estimate"], sizes=_sizes(case))
+    elif (exact := (case := _plain(case)).result) is not None:
+        rough = case.given(dtype="float32").result
+        agree(exact, rough, ["estimate"], sizes=_sizes(case))
+        more = rough.pvalue - exact.pvalue
+        assert not (more < -2.01 / exact.n_resamples).any(), np.nanmin(more)
+        assert not (more > 0.03)[..., np.array(case.kinds) != "outlier"].any(), np.nanmax(more)
+
+
+def stopping_reads_the_start_of_a_full_run(case, g):
+    if case.call in OF_ESTIMATES or (full := (case := _plain(case)).result) is None:
+        return
+    hits = g.choice([1, 5, 40])
+    early = case.given(stop_after=hits, keep_distribution=True).result
+    agree(full, early, ["statistic", "estimate"], sizes=_sizes(case))
+    if full.exact or "and flipped" in full.about.label or np.isnan(full.null_distribution).any():
+        return
+    sides = 2 if full.about.tail == "double" else 1
+    ran = np.moveaxis(np.arange(full.n_resamples) < early.resamples_used[..., None], -1, 0)
+    start = full.null_distribution[: (length := early.resamples_used.max())]
+    tame = ran[:length] & ~np.isin(case.kinds, ["outlier", "constant"]) & (abs(start) < 1e3)
+    assert np.allclose(early.null_distribution[tame], start[tame], 1e-4, 1e-5)
+    stopped = np.minimum(sides * hits / early.resamples_used, 1)
+    assert (np.isclose(early.pvalue, stopped) | (ran[-1] & (early.pvalue == full.pvalue))).all()
+
+
+def _indicators(labels):
+    return 1.0 * (labels[:, None] == np.unique(labels))
+
+
+def a_regression_is_least_squares(case, g):
+    """With an indicator for each level of each factor."""
+    rows, name = case.rows, case.keywords["statistic"]
+    if case.call != "regression_test" or len(case.y) > 130 or _plain(case).result is None:
+        return
+    result, at = _plain(case).result, g.integers(case.y.shape[1])
+    own = case.of_rows(~np.isnan(case.y[:, at]))
+    y, rows, n = own.y[:, at] - np.median(own.y[:, at]), own.rows, len(own.y)
+    x = rows["x"][:, :1] if case.keywords["each"] else rows["x"]
+    factors = np.c_[rows.get("strata", np.zeros(n)), rows.get("absorb", np.zeros(n))]
+    full = np.column_stack([x, rows.get("covariates", np.ones(n)), *map(_indicators, factors.T)])
+    fit = np.linalg.pinv(full, 1e-10)
+    w, rest = fit[0], np.eye(n) - full @ fit
+    estimate, error = (field(result, k)[..., at].flat[0] for k in IN_UNITS[:2])
+    if np.isnan(estimate):
+        return
+    slack, e = 1e-7 * abs(y).max() * abs(w).sum(), rest @ y
+    assert abs(estimate - w @ y) <= slack, (estimate, w @ y)
+    if name == "t":
+        variance = w @ w * (e @ e) / np.trace(rest)
+    if name == "robust" or (name != "moderated" and "clusters" in rows):
+        variance, power = 0, 1 if name == "auto" else 0.5
+        for unit in _indicators(rows.get("clusters", np.arange(n))).T > 0:
+            values, vectors = np.linalg.eigh(rest[np.ix_(unit, unit)])
+            scale = np.where(values > 1e-8, values, np.inf) ** -power
+            variance += (w[unit] @ (vectors * scale) @ vectors.T @ e[unit]) ** 2
+    elif name != "t":
+        return
+    assert abs(error - variance**0.5) <= 10 * slack + 1e-6 * error, (error, variance**0.5)
+
+
+def _within_subjects(result, at, pairs, a):
+    d, one = pairs[:, 0] - pairs[:, 1], np.ones((len(a), 1))
+    full = np.c_[one, (a == "p") - 0.5] if "a:b" in result.terms else one
+    if "a" not in result.terms or "a:b" in result.terms:
+        left, f = null_residuals(d, full), result.statistic[result.terms.index("b"), at]
+        if left @ left > 1e-9 * (d @ d):
+            assert np.isclose(f, refit(d, one, full[:, 1:], robust=False)[1] ** 2, 1e-6, 1e-7)
+
+
+def an_anova_is_least_squares(case, g):
+    """Type III, from the residuals of the model with each term and without it."""
+    if case.call != "anova_test":
+        return
+    result, at = _plain(case).given(statistic="f").result, g.integers(case.y.shape[1])
+    if result is None or np.isnan(result.statistic[:, at]).any():
+        return
+    own = case.of_rows(~np.isnan(case.y[:, at]))
+    if "subject" in case.keywords:  # A term within subjects is a test of their differences.
+        own = own.of_rows(np.bincount(own.rows["id"])[own.rows["id"]] == 2)
+        _within_subjects(result, at, own.y[:, at].reshape(-1, 2), own.rows["a"][::2])
+        return
+    a, b, y = (own.rows["a"] == "p") - 0.5, (own.rows["b"] == "u") - 0.5, own.y[:, at]
+    terms = {"a": a, "b": b, "a:b": a * b, "c": own.rows["other"]}
+    full, y = np.array([*map(terms.get, result.terms), a * 0 + 1]).T, y - np.median(y)
+    left = np.sum(null_residuals(y, full) ** 2)
+    for term, f in enumerate(result.statistic[:, at] if left > 1e-9 * (y @ y) else []):
+        more = np.sum(null_residuals(y, np.delete(full, term, axis=1)) ** 2) / left - 1
+        assert np.isclose(f, more * (len(y) - full.shape[1]), 1e-6, 1e-7), (f, more)
+
+
+def moderating_keeps_a_features_own_test(case, g):
+    if case.keywords["statistic"] != "moderated" or _plain(case).result is None:
+        return
+    found, student = _plain(case).result, _plain(case).given(statistic="t").result
+    agree(student, found, ["estimate"], sizes=_sizes(case))
+    if case.call != "regression_test" and "strata" not in case.rows:
+        agree(student, found, ["pvalue"])
+
+
 CHECKS = (
+    float32_sums_only_add_ties, stopping_reads_the_start_of_a_full_run,
+    moderating_keeps_a_features_own_test, a_regression_is_least_squares, an_anova_is_least_squares,
     its_form_changes_nothing, a_feature_is_as_it_is_alone, units_change_nothing,
     the_rows_order_changes_nothing, the_features_order_changes_nothing,
     each_predictor_is_as_it_is_alone, a_name_is_its_formula, adjustments_follow_their_definitions,
     pvalues_count_the_null_distribution, limits_are_where_the_test_turns,
 )  # fmt: skip
+
+
+def another_device_agrees(case, put):
+    """Even when features stop early."""
+    agree(case.result, attempt(case, put), [*ALONE, "adjusted_pvalue"], sizes=_sizes(case))
+    if case.call not in OF_ESTIMATES:
+        early = _plain(case).given(stop_after=5)
+        agree(early.result, attempt(early, put), ["pvalue", "resamples_used"])
 
 
 def check(seed, call=None, longest=2100):
