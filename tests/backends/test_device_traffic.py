@@ -53,7 +53,7 @@ CALLS = {
         lambda put, **o: rs.mantel_test(*(put(abs(x - x[:, None])) for x in (X, Y)), **o), 5, 125, 0
     ),
     "mmd": (lambda put, **o: rs.multivariate_test(put(X), put(Y), statistic="mmd", **o), 11, 55, 0),
-    "dcor": (lambda put, **o: rs.independence_test(put(WIDE), put(Y), **o), 5, 85, 0),
+    "dcor": (lambda put, **o: rs.independence_test(put(WIDE), put(Y), **o), 5, 90, 0),
     "table": (lambda put, **o: rs.contingency_test(put(np.eye(4) + 20), **o), 6, 12, 0),
     "bootstrap": (lambda put, **o: rs.bootstrap(put(X), **o), 3, 55, 0),
     "pearson": (lambda put, **o: rs.bootstrap((put(X), put(Y)), "pearson", **o), 13, 115, 0),

@@ -69,9 +69,14 @@ class Location(FastTest):
     def tiles(self, data: CompleteCases, engine: Engine) -> list[slice]:
         """Its sums are so quick that, in the usual tiles, Python's share would be a third."""
         usual = super().tiles(data, engine)
-        small = usual[0].stop * data.length <= 2**17 and data.design.clusters is None
-        together = min(max(len(usual) // 4, 1), 4) if small else 1
-        return cut(data.features, together * usual[0].stop)
+        width = usual[0].stop
+        if (
+            width * data.length > 2**17
+            or data.design.clusters is not None
+            or data.samples.is_sparse
+        ):
+            return usual
+        return cut(data.features, width * min(max(len(usual) // 4, 1), 4))
 
     def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
         if data.design.clusters is None:
