@@ -437,6 +437,21 @@ def test_a_column_of_text_is_coded_as_its_list_is(column):
     assert table.estimate == pytest.approx(stats.fisher_exact(counts).statistic)
 
 
+@pytest.mark.parametrize("column", [lambda x: pd.Series(x, dtype="Int64"), pl.Series])
+def test_a_null_does_not_merge_long_ids(column):
+    ids = [None, *(2**60 + at % 2 for at in range(1, 12))]
+    table = rs.contingency_test(column(ids), np.arange(12) % 2, nan_policy="omit")
+    assert table.pvalue == pytest.approx(stats.fisher_exact([[5, 0], [0, 6]]).pvalue)
+
+
+def test_long_ids_of_two_dtypes_stay_apart():
+    def interval(*clusters):
+        return rs.bootstrap((V, V), clusters=clusters, rng=1).confidence_interval
+
+    ids = 2**60 + USER.astype(np.int64)
+    assert interval(ids, (ids + 100).astype(np.uint64)) == interval(USER, USER + 100)
+
+
 def test_omitted_rows_take_their_labels_with_them():
     y = Y[:, :2].copy()
     y[USER == 3, 0] = y[0, 1] = np.nan

@@ -34,19 +34,29 @@ def missing_labels(values: Array) -> Array:
     return np.zeros(len(values), bool)
 
 
+def _as_given(labels: Any, name: str) -> Array:
+    """A null turns a column of integers into floats, which would merge 64-bit ids."""
+    values = as_array(labels, name)
+    if values.dtype.kind == "f" and values.ndim == 1 and (abs(values) >= 2.0**53).any():
+        for method in ("to_pylist", "to_list", "tolist"):
+            if hasattr(labels, method):
+                return np.fromiter(getattr(labels, method)(), object, len(values))
+    return values
+
+
 def as_labels(labels: Any, name: str, n: int) -> Array:
     """One label for each of n rows, with None or NaN for any that is missing."""
     if isinstance(labels := with_masks(labels), np.ma.MaskedArray):
         labels = labels.tolist()
     if is_frame(labels):  # Column by column, so that none is converted to another's type.
         labels = np.array(
-            [np.asarray(x).tolist() for x in frame_columns(labels).values()], object
+            [_as_given(x, name).tolist() for x in frame_columns(labels).values()], object
         ).T
     labels = on_host(labels)
     if isinstance(labels, list | tuple) and len(set(map(type, labels))) != 1:
         values = np.fromiter(labels, object, len(labels))  # NumPy would turn 1 into "1".
     else:
-        values = as_array(labels, name)
+        values = _as_given(labels, name)
     if values.shape == (n, 1):
         values = values[:, 0]
     if values.ndim == 2 and len(values) == n:  # Several columns name a label together.
@@ -157,7 +167,8 @@ def _pooled(each: Mapping[str, Any], lengths: Sequence[int]) -> Coded:
     own = [coded(x, name, n) for (name, x), n in zip(each.items(), lengths, strict=True)]
     if len(own) == 1:
         return own[0]
-    mixed = len({x.distinct.dtype.kind in "biuf" for x in own}) > 1
+    kinds = {x.distinct.dtype.kind for x in own}
+    mixed = len(kinds) > 1 and not kinds.isdisjoint("biuf")  # NumPy would make text or floats.
     distinct = [x.distinct.astype(object) if mixed else x.distinct for x in own]
     shared, places = Coded.of(np.concatenate(distinct)), ranges_of(map(len, distinct))
     codes = [shared.codes[at][x.codes] for x, at in zip(own, places, strict=True)]
