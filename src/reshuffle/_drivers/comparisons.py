@@ -143,6 +143,8 @@ class Experiment:
         p = own.outputs.values([x.pvalue for x in own.summaries])
         fields = {"pvalue": p, "pvalue_interval": (p, p), "adjusted_pvalue": p}
         second = replace(tested, null_distribution=None, **fields)
+        if not by_maxima(self.options):  # That adjustment is made again, from the larger values.
+            tested = replace(tested, null_distribution=None, adjusted_pvalue=None)
         return _larger(tested, second, run.outputs.values([*map(as_float, flags)]), run)
 
     def _pair(self, groups: Sequence[Groups], contrast: tuple[int, int]) -> Pair:
@@ -156,14 +158,17 @@ class Experiment:
             return Pair(run, None)
         options = replace(self.options, keep_distribution=False)
         options.adjust = options.adjust if alone else None
-        tested = run_test(cases, Design.relabelling, test, options, self.title)
+        # No lift is no difference. Values adjusted for the estimated lift would blunt the test.
+        again = self.relative and any(x.adjusted for x in groups)
+        plain = [x.pair(*contrast, relative=False) for x in groups] if again else cases
+        tested = run_test(plain, Design.relabelling, test, options, self.title)
         few = [x.adjusted.few_events(*contrast) for x in groups if x.adjusted]
         if any(namespace(x).any(x) for x in few):
             raw = [x.pair(*contrast, relative=False, raw=True) for x in groups]
             second = run_test(raw, Design.relabelling, test, options, self.title)
             flags = Outputs(cases, cases[0].shape).values([*map(as_float, few)])
             tested = _larger(tested, second, flags, run)
-        if "unbounded" in run.result.method:
+        if self.estimator.divides and "unbounded" in run.result.method:
             tested = self._near_poles(tested, cases, run)
         with np.errstate(all="ignore"):
             return Pair(run if asked.method else self._agreeing(run, tested.pvalue), tested)
@@ -191,7 +196,7 @@ class Experiment:
             if test.adjusted_pvalue is not None:
                 adjusted = xp.concat(_columns(test.adjusted_pvalue, run))
         p, resolution = map(xp.concat, zip(*each, strict=True))
-        return Tested(p, resolution, adjusted)
+        return Tested(p, resolution, adjusted, self.estimator.divides)
 
     def _fields(self, pair: Pair, inference: dict[str, Any]) -> dict[str, Any]:
         (run, test), outputs = pair, pair.run.outputs
@@ -228,7 +233,7 @@ class Experiment:
                 group, baseline, names = group[0], baseline[0], (group[0], baseline[0])
                 if test:
                     about |= {"least_pvalue": test.about.least_pvalue, "guard": test.about.guard}
-                if test and not by_maxima(self.options):
+                if test and test.adjusted_pvalue is not None and not by_maxima(self.options):
                     fields["adjusted_pvalue"] = test.adjusted_pvalue
             else:
                 fields |= {name: _stacked([x[name] for x in each], placement) for name in STACKED}

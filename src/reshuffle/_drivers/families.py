@@ -31,6 +31,8 @@ class Tested(NamedTuple):
     resolution: Array
     # If the test has already allowed for the whole family.
     adjusted: Array | None = None
+    # Whether it compares quotients, so that the effect's sign depends on their divisors'.
+    of_quotients: bool = False
 
 
 def by_maxima(options: Options) -> bool:
@@ -58,12 +60,13 @@ def _by_test(family: Family, scores: Array, tested: Tested, *, relative: bool) -
     joint = family.jointly(xp.where(further, scores, own), tested.pvalue, tested=True)
     if tested.adjusted is not None:
         joint = joint._replace(adjusted=tested.adjusted, guarded=False)
-    if asked.method is None:
+    if asked.method is None and tested.of_quotients:
         # Where a divisor's sign is in doubt, so is the effect's, whatever the test says.
         least = at_most_one(scores.shape[0] * pvalue_of(scores, asked.alternative, backend))
         doubt = xp.isinf(joint.low) & xp.isinf(joint.high) & (least > joint.adjusted)
         doubt = doubt & (family.margins.sparse == 0) & (family.margins.scale > 0)
         joint = joint._replace(adjusted=xp.where(doubt, least, joint.adjusted))
+    if asked.method is None:
         low, high = agreeing_jointly(
             [estimate, joint.low, joint.high, joint.adjusted], asked.level, asked.alternative,
             backend, relative=relative, step_down=family.step_down,

@@ -9,9 +9,13 @@ from reshuffle._inference.intervals import critical_value
 
 @fused
 def _of_logs(lift: Array, share: Array) -> Array:
-    """On this scale a limit stays above −1, and does not follow a lift whose baseline is near 0."""
+    """On this scale a limit stays above −1.
+
+    A huge lift may come from a baseline near 0, where Fieller's limit is about z / z* − 1.
+    """
     xp = namespace(lift)
-    return sign(lift) * xp.expm1(share * xp.log1p(abs(lift)))
+    size, most = xp.expm1(share * xp.log1p(abs(lift))), share / (1 - share)
+    return sign(lift) * xp.where((share > 0) & (size > most), most, size)
 
 
 def agreeing(

@@ -11,7 +11,7 @@ from reshuffle._arrays import Array, as_float, average, fused, maybe_any, namesp
 from reshuffle._backends import Backend
 from reshuffle._design import Design
 from reshuffle._inference.intervals import BootstrapSample, Limits, bca_levels, median_bias
-from reshuffle._statistics.estimators.advice import Order, Pole, Rate, Rates
+from reshuffle._statistics.estimators.advice import Order, Rate, Rates
 from reshuffle._statistics.estimators.jackknife import Spread
 
 # A resample's standard error counts as at least the data's over this. Without a floor, those of
@@ -35,52 +35,6 @@ def student(z: Array, freedom: Array) -> Array:
 def outer(z: Array, limit: Array, other: Array, applies: Array) -> Array:
     """The limit, or where it `applies` the other one, if that is further out."""
     return namespace(z).where(applies & ((other - limit) * z > 0), other, limit)
-
-
-def past_pole(
-    pole: Pole, own: Limits, sample: BootstrapSample, last: float, *, one_sided: bool
-) -> Limits:
-    """At a level where the divisor may be 0, no finite limit holds (Fieller 1954).
-
-    Short of that, his limits grow as t / (the divisor's t − t). So do these, past z = `last`.
-    """
-    backend, xp, estimate = sample.backend, sample.backend.xp, sample.estimate
-
-    def growth(z: Array) -> Array:
-        # A divisor that errs to either side can spoil the same limit, so its test is two-sided.
-        z = -backend.normal_quantile(backend.normal_cdf(-abs(z)) / 2) if one_sided else abs(z)
-        t = student(z, pole.freedom)
-        return xp.where(t < pole.t, t / (pole.t - t), xp.inf)
-
-    def limits(z: Array) -> Array:
-        near, reach = xp.clip(z, -last, last), growth(z)
-        far = estimate + (own(near) - estimate) * (reach / growth(near))
-        far = xp.where(xp.isinf(reach), z * math.inf, far)
-        applies = (z * estimate > 0 if pole.by_size else z != 0) & (xp.isinf(reach) | (z != near))
-        if not pole.by_size:
-            return xp.where(applies, far, -z * math.inf)
-        # The other limit holds the lift over the largest baseline that is plausible.
-        least = estimate * pole.t / (pole.t + student(abs(z), pole.freedom))
-        return xp.where(applies, far, xp.where(xp.isinf(reach), least, -z * math.inf))
-
-    return limits
-
-
-@fused
-def _fieller(z: Array, estimate: Array, t: Array, freedom: Array, error: Array, r: Array) -> Array:
-    """His limit on the side where the divisor shrinks, and on the other NaN.
-
-    It is δ from the estimate, where δ² = τ²(error² − 2δ · error · r / t + δ² / t²) for Student's τ.
-    """
-    xp, tau = namespace(z), student(z, freedom)
-    g = tau / t
-    near = xp.sqrt(abs(1 - g * g * (1 - r * r))) + g * r
-    return xp.where(g * r < 0, estimate + tau * error / xp.where(abs(g) < 1, near, 0.0), xp.nan)
-
-
-def before_pole(pole: Pole, estimate: Array) -> Limits:
-    """A divisor that came out too large hides how near the pole is from its resamples."""
-    return lambda z: _fieller(z, estimate, pole.t, pole.freedom, pole.error, pole.correlation)
 
 
 def expanded(

@@ -13,7 +13,7 @@ from reshuffle._arrays import Array, fused, namespace, widened
 from reshuffle._design import Design
 from reshuffle._engine import Engine
 from reshuffle._engine.loop import BoundStatistic, Distribution
-from reshuffle._inference import automatic, margins, tails
+from reshuffle._inference import automatic, margins, poles, tails
 from reshuffle._inference.intervals import (
     METHODS,
     BootstrapSample,
@@ -24,6 +24,7 @@ from reshuffle._inference.intervals import (
 )
 from reshuffle._inference.margins import Margins
 from reshuffle._inputs.options import choice, confidence_level_of
+from reshuffle._statistics.estimators.advice import Pole
 from reshuffle._statistics.estimators.jackknife import (
     JackknifeValues,
     Spread,
@@ -369,8 +370,24 @@ class AutomaticInterval(Interval):
             choices.append(Choice("percentile", sample.percentile(), fails))
         return choices
 
+    def _near_pole(
+        self, choices: Sequence[Choice], pole: Pole, sample: BootstrapSample
+    ) -> list[Choice]:
+        asked, backend = self._confidence, sample.backend
+        z, one_sided = critical_value(asked.level, "two-sided"), asked.alternative != "two-sided"
+        before, last = poles.before_pole(pole, sample.estimate), max(z, margins.RESOLVED)
+        past = poles.past_pole(pole, choices[0].limits, sample, last, one_sided=one_sided)
+        reached = automatic.student(backend.asarray([[z]]), pole.freedom) >= pole.t
+        if self._errors and pole.numerator and backend.xp.any(reached):
+            # There the delta method's error is so large that any lift's interval would hold 0.
+            choices = [choices[0], Choice("percentile", sample.percentile(), reached), *choices[1:]]
+        return [
+            *(x.holding(before) for x in choices),
+            Choice("unbounded", past, backend.xp.isfinite(pole.t), widens=True, named=reached),
+        ]
+
     def _choices(self, sample: BootstrapSample, tile: slice, *needs: Array) -> list[Choice]:
-        advice, choices, xp = self._advice, [], sample.backend.xp
+        advice, choices = self._advice, []
         if self._errors:
             choices = self._studentized(sample, tile, *needs)
         elif needs:
@@ -385,15 +402,7 @@ class AutomaticInterval(Interval):
         if choices and (rare := _of_tile(advice.rare, tile)):
             choices.append(Choice("rare-event", automatic.score(rare), rare.where, widens=True))
         for pole in _of_tile(advice.poles, tile) if choices else ():
-            level, one_sided = self._confidence.level, self._confidence.alternative != "two-sided"
-            z = critical_value(level, "two-sided")
-            usual, last = choices[0].limits, max(z, margins.RESOLVED)
-            choices = [x.holding(automatic.before_pole(pole, sample.estimate)) for x in choices]
-            limits = automatic.past_pole(pole, usual, sample, last, one_sided=one_sided)
-            near = automatic.student(sample.backend.asarray([[z]]), pole.freedom) >= pole.t
-            choices.append(
-                Choice("unbounded", limits, xp.isfinite(pole.t), widens=True, named=near)
-            )
+            choices = self._near_pole(choices, pole, sample)
         if rates := _of_tile(advice.rates, tile):
             # At a family's level, Wilson's limit on the short side is far too near.
             asked, origin = self._confidence, from_zero(_of_tile(self._bound.origin, tile), 0.0)

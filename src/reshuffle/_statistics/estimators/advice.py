@@ -85,18 +85,25 @@ class Skew(NamedTuple):
     of_rows: Callable[[], Array] | None = None
 
 
+class Numerator(NamedTuple):
+    """Its size in standard errors, and that size's correlation with the divisor's."""
+
+    t: Array
+    correlation: Array
+
+
 class Pole(NamedTuple):
     """The statistic divides by an estimate that may have either sign."""
 
     # That divisor's size in standard errors, and their degrees of freedom.
     t: Array
     freedom: Array
-    # The statistic's standard error, or NaN if it is not the quotient itself; and its correlation
-    # with that size.
+    # The quotient's share of the statistic's standard error, or NaN if that is unknown; and its
+    # correlation with that size.
     error: Array
     correlation: Array
-    # Whether it divides by its size, so that the statistic keeps its sign across the pole.
-    by_size: bool = False
+    # Given for a lift, which divides by the size, and so keeps this one's sign across the pole.
+    numerator: Numerator | None = None
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,12 @@ from reshuffle._engine import Engine
 from reshuffle._errors import DesignError
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._plans import Resampler, Units
+from reshuffle._statistics.estimators.advice import Pole
 from reshuffle._statistics.estimators.combined import Cell
 from reshuffle._statistics.estimators.contrast import Contrast
 from reshuffle._statistics.estimators.effects import EffectSize
 from reshuffle._statistics.estimators.means import MEAN, Means
+from reshuffle._statistics.estimators.poles import Lift
 from reshuffle._statistics.estimators.protocol import (
     BoundEstimator,
     Estimator,
@@ -150,13 +152,27 @@ class Comparison(Estimator):
         for part, weight in zip(parts, weights[weights > 0].repeat(2).tolist(), strict=True):
             yield self._estimator.bind_parts([part], data), weight
 
+    def _measured(self, part: Part) -> Part:
+        """Without any column that the statistic does not read."""
+        return part
+
+    def _baseline_pole(
+        self, parts: Sequence[Part], data: CompleteCases, lift: Lift, signed: Array | None
+    ) -> Pole | None:
+        freedom: float = max(sum(x.resampler.plan.n - 1 for x in parts[1::2]), 1)
+        if isinstance(self._estimator, Quantile):  # Its error rests on the √n or so nearest rows.
+            freedom = min(freedom, 3 * math.sqrt(freedom))
+        return lift.by_pilot(signed, parts[0].resampler.engine, freedom)
+
     def bind_parts(self, parts: Sequence[Part], data: CompleteCases) -> BoundEstimator:
-        each = enumerate(zip(parts, self._weighted(parts, data), strict=True))
+        own = [*map(self._measured, parts)]
+        each = enumerate(zip(parts, self._weighted(own, data), strict=True))
         cells = [
             Cell(bound, at % 2, part.resampler.units.stream, weight)
             for at, (part, (bound, weight)) in each
         ]
-        contrast = Contrast(cells, relative=self._relative)
+        pole = partial(self._baseline_pole, parts, data)
+        contrast = Contrast(cells, relative=self._relative, baseline_pole=pole)
         bound = self._effect.of_cells(cells) if self._effect else contrast
         bound.groups = contrast.sides
         return bound
@@ -169,6 +185,11 @@ class Comparison(Estimator):
                 "relative difference. Leave out `relative`, or such features."
             )
         super().require_defined(bound, data, start)
+
+    @property
+    def divides(self) -> bool:
+        """Whether each group's own value has a divisor."""
+        return isinstance(self._estimator, Means) and self._estimator.kind.divisor is not None
 
     def test(self) -> "SmoothComparisonTest | None":
         """The permutation test of no difference, if there is a valid one."""
@@ -205,6 +226,21 @@ class SmoothComparison(Comparison):
             weighted = self._estimator.weighted(data.design.select(rows).by_stratum(backend))
             own = backend.asarray(weights[None, rows] * len(rows))
             yield weighted.prepare(Part([*columns, own], resampler)), 1.0
+
+    def _measured(self, part: Part) -> Part:
+        """With covariates, a lift's last column is the baseline's drift, from `Adjusted.pair`."""
+        return part._replace(columns=part.columns[: self._estimator.columns])
+
+    def _baseline_pole(
+        self, parts: Sequence[Part], data: CompleteCases, lift: Lift, signed: Array | None
+    ) -> Pole | None:
+        if signed is None:
+            return super()._baseline_pole(parts, data, lift, signed)
+        (_, *others), resampler = parts[0]
+        if len(others) < self._estimator.columns:
+            return lift.by_jackknife(signed, None)
+        ((drift, _),) = self._weighted([Part([others[-1], *others[:-1]], resampler)], data)
+        return lift.by_jackknife(signed, Cell(drift, 2, resampler.units.stream))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """A difference between two sides, each a weighted mean of some cells."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from operator import and_, or_
@@ -13,7 +13,7 @@ from reshuffle._engine.loop import in_turn
 from reshuffle._statistics.estimators.advice import Advice, Pole, Rate, Rates, Skew
 from reshuffle._statistics.estimators.combined import Cell, Combined
 from reshuffle._statistics.estimators.jackknife import influence_correlation
-from reshuffle._statistics.estimators.poles import pole_of
+from reshuffle._statistics.estimators.poles import Lift
 from reshuffle._statistics.estimators.protocol import (
     BoundEstimator,
     Studentized,
@@ -92,7 +92,13 @@ def _contrast(base: Array | None, first: Array, second: Array) -> Array:
 
 
 class Contrast(Combined):
-    def __init__(self, cells: Sequence[Cell], *, relative: bool = False) -> None:
+    """For a `relative` difference, `baseline_pole` gets the features that may have either sign."""
+
+    def __init__(
+        self, cells: Sequence[Cell], *, relative: bool = False,
+        baseline_pole: Callable[[Lift, Array | None], Pole | None] | None = None,
+    ) -> None:  # fmt: skip
+        self._baseline_pole = baseline_pole
         # Every cell is measured from the first one's origin, which cancels in the difference.
         origin, offsets = cells[0].bound.origin, [0.0, 0.0]
         self._base, self._relative = from_zero(origin, 0.0), relative
@@ -136,17 +142,28 @@ class Contrast(Combined):
 
         return Studentized(**vars(in_turn(each, with_error, self._kept_bytes)), error=error)
 
+    def _poles_of_cells(self, each: Sequence[Advice]) -> Iterator[Pole]:
+        """A cell's own error is at most the whole one, unless the cells share their units."""
+        apart = len({x.stream for x in self._cells}) == len(self._cells)
+        # A lift does not grow with its baseline.
+        slopes = (1 / abs(self._base + self._observed[1]), math.nan) if self._relative else (1, -1)
+        for cell, advice in zip(self._cells, each, strict=True):
+            slope = cell.weight * slopes[cell.side] if apart else math.nan
+            for x in advice.poles:
+                correlation = -x.correlation if cell.side else x.correlation
+                yield x._replace(error=x.error * abs(slope), correlation=correlation)
+
     def _poles(self, each: Sequence[Advice]) -> list[Pole]:
-        poles = [pole._replace(error=math.nan) for x in each for pole in x.poles]
-        if not self._relative:
+        poles = [*self._poles_of_cells(each)]
+        if not (self._relative and self._baseline_pole and each[0].least < 0):
             return poles
-        own = [at for at, cell in enumerate(self._cells) if cell.side == 1]
-        flags = [positive() for at in own if (positive := each[at].positive)]
-        if not flags or not self._xp.any(signed := ~reduce(and_, flags)):
-            return poles
-        baseline = Combined(self._cells, self._starts, lambda first, second: 0 * first + second)
-        pole = pole_of(self, baseline, self._base + baseline.estimate, signed, serial=False)
-        return [*poles, pole._replace(by_size=True)]
+        own = (x for cell, x in zip(self._cells, each, strict=True) if cell.side == 1)
+        flags = [x.positive() for x in own if x.positive]
+        signed = ~reduce(and_, flags) if flags else None
+        pole = self._baseline_pole(
+            Lift(self._cells, *(self._base + x for x in self._observed)), signed
+        )
+        return [*poles, pole] if pole else poles
 
     def _range(self, each: Sequence[Advice]) -> Advice:
         """Every cell has the same statistic, and so the same range."""

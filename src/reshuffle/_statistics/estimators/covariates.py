@@ -161,7 +161,8 @@ class Adjusted:
         """The two groups' columns, end to end.
 
         The mean covariates are estimates too, which matters if the groups' slopes differ, or for a
-        lift. The first group's values carry that variance.
+        lift. The first group's values carry that variance. A lift also gets a last column, whose
+        statistic in the first group varies as they make the baseline drift.
         """
         a, b, xp = self._fits[first], self._fits[second], self._data.backend.xp
 
@@ -176,13 +177,22 @@ class Adjusted:
         (value, slopes, divisor), (base, base_slopes, _) = linearised(a), linearised(b)
         gap = (slopes - (value / base if relative else 1.0) * base_slopes) * divisor
         share = (a.centred.shape[1] / self._data.design.n) ** 0.5
-        top = a.columns[0] + xp.where(xp.isfinite(gap), gap * share, 0.0) @ a.centred
-        return [
+
+        def carried(slopes: Array) -> Array:
+            return xp.where(xp.isfinite(slopes), slopes * share, 0.0) @ a.centred
+
+        top = a.columns[0] + carried(gap)
+        columns = [
             self._without_noise(
                 xp.concat([x, widened(y, x.shape[0])], axis=-1), noise, first, second
             )
             for x, y, noise in zip([top, *a.columns[1:]], b.columns, a.noise, strict=True)
         ]
+        if not relative:
+            return columns
+        drift = carried(base_slopes * divisor)
+        rest = xp.zeros_like(widened(b.columns[0], drift.shape[0]))
+        return [*columns, xp.concat([drift, rest], axis=-1)]
 
     def _without_noise(self, x: Array, noise: Array, *groups: int) -> Array:
         """Where the covariates determine a column in both groups alike, it is constant."""

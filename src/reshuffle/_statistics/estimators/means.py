@@ -216,9 +216,13 @@ class Means(Formula):
         if not resampler.backend.xp.any(signed := ~_none_negative(columns[at])):
             return []
         weights = [] if (own := self._weights(bound)) is None else [own]
-        mean = self._alike(MEAN).prepare(Part([columns[at], *weights], resampler))
+        top, mean = (
+            self._alike(MEAN).prepare(Part([x, *weights], resampler))
+            for x in (columns[0], columns[at])
+        )
         divisor, serial = from_zero(mean.origin, mean.estimate), bool(resampler.units.blocks)
-        return [pole_of(bound, mean, divisor, signed, serial=serial)]
+        parts = top.jackknife(exact=False), mean.jackknife(exact=False)
+        return [pole_of(*parts, bound.estimate, divisor, signed, serial=serial)]
 
     def _pivot(self, form: SmoothFunction, resampler: Resampler) -> Studentized:
         kind, units = self.kind, resampler.units
