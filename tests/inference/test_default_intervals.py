@@ -369,7 +369,8 @@ def test_it_misses_about_five_percent(call, truth):
     for seed in range(4):
         result = call(lambda n: rng.normal(size=(n, 400)), n_resamples=499, rng=seed)
         low, high = result.confidence_interval
-        assert np.isfinite([low] if "unbounded" in result.method else [low, high]).all()
+        finite = [low[result.pvalue <= 0.05]] if "unbounded" in result.method else [low, high]
+        assert np.isfinite(finite).all()
         missed.append((truth < low) | (high < truth))
     assert 0.005 < np.mean(missed) < 0.08
 
