@@ -154,6 +154,47 @@ def test_outliers_in_float32_leave_the_other_values_their_ties(outliers, place):
         assert_allclose(float(result.pvalue), np.mean(null >= null[0]))
 
 
+@pytest.mark.parametrize(("dtype", "huge"), [("f4", 1e8), ("f8", 1e20)])
+@pytest.mark.parametrize(
+    ("statistic", "shares"), [("mean", (1, 1)), *(("median", x) for x in [(1, 1), (0, 1), (2, 1)])]
+)
+def test_a_huge_pair_leaves_the_other_pairs_their_differences(
+    statistic, shares, dtype, huge, place
+):
+    tenths = (10 * NOISE[:12, :2] + [12, 0]).round()
+    tenths[0] = np.multiply(shares, 10 * huge)
+    x, y = map(place.put, (tenths / 10).astype(dtype).T)
+    flipped = np.array([*itertools.product([1, -1], repeat=12)]) * (tenths[:, 0] - tenths[:, 1])
+    null = getattr(np, statistic)(flipped, axis=1)
+    result = rs.paired_test(x, y, statistic=statistic, alternative="greater")
+    assert_allclose(float(result.estimate), null[0] / 10, rtol=1e-5)
+    assert_allclose(float(result.pvalue), np.mean(null >= null[0]))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("row", [0, 9])
+def test_an_outlier_that_no_stratums_median_reaches_changes_nothing(row, dtype, place):
+    def found(outlier):
+        y, strata = (NOISE[:, 0] + (np.arange(40) < 20)).round(1), np.arange(20) % 2
+        y[row] = outlier
+        groups = map(place.put, y.astype(dtype).reshape(2, -1))
+        result = rs.two_sample_test(*groups, "median", strata=(strata, strata), rng=1)
+        return float(result.estimate), float(result.pvalue)
+
+    assert_allclose(found(1e20), found(10))
+
+
+def test_medians_of_small_strata_keep_their_ties_beside_an_outlier(place):
+    y = np.random.default_rng(1).integers(4, size=(2, 12, 40))
+    y[1, 3], strata = 100_001, np.arange(12)
+    null = np.array([*itertools.product([1, -1], repeat=12)]) @ (y[0] - y[1])
+    for values in y, y / 10:
+        result = rs.two_sample_test(
+            *map(place.put, values), "median", strata=(strata, strata), alternative="less"
+        )
+        assert_allclose(place.get(result.pvalue), np.mean(null <= null[0], axis=0))
+
+
 @pytest.mark.parametrize("x", [np.exp(NOISE[:20, 2] * 1.5), np.arange(20) < 2], ids=["far", "two"])
 def test_permanova_finds_a_vast_effect_that_rests_on_few_rows(x, place):
     """Its variance has about one degree of freedom, and in many resamples a negative estimate."""

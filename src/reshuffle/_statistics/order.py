@@ -78,12 +78,23 @@ def weighted_quantiles(
     return find
 
 
+def outlying(n: Array, q: float) -> Array:
+    """How many at each end of n sorted values lie too far out to be a resample's quantile."""
+    return n * min(q, 1 - q) // 5
+
+
+@fused
+def inner_size(ordered: Array, q: float) -> Array:
+    """Of the largest value that is not `outlying`."""
+    n = ordered.shape[-1]
+    edge = int(outlying(n, q))
+    ends = abs(ordered[:, edge : edge + 1]), abs(ordered[:, n - 1 - edge : n - edge])
+    return namespace(ordered).maximum(*ends)
+
+
 @fused
 def quantile_ties(
-    observed: Array, ordered: Array, q: float, relative: Array, absolute: Array
+    observed: Array, size: Array, relative: Array, absolute: Array
 ) -> tuple[Array, Array]:
-    """The range that ties with a quantile, or a difference of two. Outliers play no part in it."""
-    edge, n = int(ordered.shape[-1] * min(q, 1 - q) / 5), ordered.shape[-1]
-    ends = abs(ordered[:, edge : edge + 1]), abs(ordered[:, n - 1 - edge : n - edge])
-    size = namespace(ordered).maximum(*ends)
+    """The range that ties with a quantile, or a difference of two, of values of this size."""
     return ties(observed, 4 * ((relative + EPSILON) * size + absolute))

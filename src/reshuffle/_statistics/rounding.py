@@ -131,11 +131,15 @@ class Differences(NamedTuple):
     def measured(self) -> tuple[Array, Array, Array]:
         """The values, their length, and its relative error. Values that are all error are 0."""
         xp, length = namespace(self.values), norm(self.values)
-        repeats = self.values.shape[-1] / self.absolute.shape[-1]
-        error = self.relative + norm(self.absolute) * math.sqrt(repeats) / nonzero_or_one(length)
-        noise, scale = error >= 1, nonzero_or_one(length)
-        if maybe_any(self.relative > 2 * EPSILON):
-            error = _without_outliers(error, self.values, self.errors() / scale, self.relative)
+        repeats, scale = self.values.shape[-1] / self.absolute.shape[-1], nonzero_or_one(length)
+        error = self.relative + norm(self.absolute) * math.sqrt(repeats) / scale
+        noise = error >= 1
+        if maybe_any(coarse := error > 1e-12):
+            # Equal values round alike, so a huge pair of them can't blur the other differences.
+            errors = xp.where(self.values == 0, 0.0, self.errors()) / scale
+            clear = coarse & ((own := norm(errors)) < 1e-3)
+            noise, error = noise & ~clear, xp.where(clear, own, error)
+            error = _without_outliers(error, self.values, errors, self.relative)
         if not maybe_any(noise):
             return self.values, length, capped(error)
         return xp.where(noise, 0.0, self.values), xp.where(noise, 0.0, length), capped(error)

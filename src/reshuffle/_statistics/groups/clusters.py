@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from reshuffle._arrays import (
     Array,
     as_float,
@@ -24,10 +26,12 @@ from reshuffle._statistics import corrected
 from reshuffle._statistics.estimators.delta import Delta
 from reshuffle._statistics.estimators.means import MEAN, Means
 from reshuffle._statistics.groups.summaries import contrast
-from reshuffle._statistics.order import quantile_ties, quantiles_of_counts
+from reshuffle._statistics.order import outlying, quantile_ties, quantiles_of_counts
 from reshuffle._statistics.protocol import BoundTest, Observed, unchanged
 from reshuffle._statistics.ranks import order_within
 from reshuffle._statistics.rounding import (
+    EPSILON,
+    adding_error,
     capped,
     relative_noise,
     resolution,
@@ -136,8 +140,19 @@ def of_quantiles(
     """
     backend, xp, clusters = resampler.backend, resampler.backend.xp, resampler.units.clusters
     order = backend.as_indices(order_within(values, strata))
-    shifted = subtract(values, strata.firsts(values))
-    ordered, start = pick(shifted, order), Start(0, backend.zeros((1, 1), xp.float64))
+    ordered, start = pick(values, order), Start(0, backend.zeros((1, 1), xp.float64))
+    edges, bounds = outlying(strata.sizes, q).astype(np.int64), strata.bounds
+    places = bounds[:-1] + edges, bounds[:-1] + strata.sizes // 2, bounds[1:] - 1 - edges
+    low, middle, high, centres = (
+        xp.take(ordered, backend.asarray(at), axis=-1)
+        for at in (*places, places[1].repeat(strata.sizes))
+    )
+    # Less its stratum's middle value, each keeps its digits beside an outlier.
+    ordered = subtract(ordered, centres)
+
+    def weights(n1: Array) -> Array:
+        each = n1 * (strata.lengths - n1) / strata.lengths
+        return each / total(each)
 
     def quantiles(members: Array, sizes: Array) -> Array:
         # An empty group has no weight, so any place in range will do for it.
@@ -149,11 +164,8 @@ def of_quantiles(
             shape, given = (len(order), len(members)), map(row_major, (members, order, ordered))
             return resampler.drawer.add("quantile_gaps", shape, *given, strata.bounds, float(q))
         n1 = of_clusters.sums(as_float(members) * clusters.lengths) if clusters else sizes
-        n2 = strata.lengths - n1
-        weights = n1 * n2 / total(n1 * n2 / strata.lengths) / strata.lengths
-        return xp.sum(
-            (quantiles(members, n1) - quantiles(1 - members, n2)) * weights.T[:, None, :], axis=0
-        )
+        gaps = quantiles(members, n1) - quantiles(1 - members, strata.lengths - n1)
+        return xp.sum(gaps * weights(n1).T[:, None, :], axis=0)
 
     sizes = strata.sums(as_float(first))
     if clusters:  # The walk then looks up each row's cluster, and counts stay one for each.
@@ -162,10 +174,12 @@ def of_quantiles(
         of_clusters = Segments(backend, strata.codes[leaders])
 
     gap, relative = difference(backend.as_indices(first)), resolution(values)
-    offset = relative * largest(xp.abs(as_float(strata.firsts(values))))
-    near = quantile_ties(gap, xp.sort(shifted, axis=-1), q, relative, offset)
+    reach = xp.maximum(subtract(middle, low), subtract(high, middle))
+    size, offset = (total(weights(sizes) * x) for x in (reach, abs(as_float(middle))))
+    adding = adding_error(strata.count, EPSILON) * (size + abs(gap))
+    near = quantile_ties(gap, size, relative, relative * offset + adding)
     cost = backend.walk_cost(2 * order.shape[0], order.shape[1])
     if not backend.has_scratch:
         cost = cost._replace(bytes=cost.bytes + 80 * strata.count * order.shape[0])
-    observed = Observed(gap, gap, *near, largest(xp.abs(shifted)) > 0)
+    observed = Observed(gap, gap, *near, largest(abs(ordered)) > 0)
     return BoundTest(lambda batch: difference(resampler.counts(batch)), cost, observed)

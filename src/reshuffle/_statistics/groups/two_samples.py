@@ -14,7 +14,12 @@ from reshuffle._statistics.groups.summaries import (
     quantile_contrast,
     sizes_of,
 )
-from reshuffle._statistics.order import quantile_ties, sorted_about_median, weighted_quantiles
+from reshuffle._statistics.order import (
+    inner_size,
+    quantile_ties,
+    sorted_about_median,
+    weighted_quantiles,
+)
 from reshuffle._statistics.protocol import BoundTest, Observed
 from reshuffle._statistics.ranks import changes, midranks, sort_order
 from reshuffle._statistics.rounding import (
@@ -134,7 +139,7 @@ def quantile(resampler: Resampler, samples: Sequence[Array], q: float) -> BoundT
         return (find(members, n1) - find(batch.once("others", lambda: 1 - members), n2))[0, ...]
 
     gap, relative = quantile_contrast(samples, q), resolution(*samples)
-    near = quantile_ties(gap, ordered, q, relative, relative * abs(as_float(middle)))
+    near = quantile_ties(gap, inner_size(ordered, q), relative, relative * abs(as_float(middle)))
     cost = resampler.backend.walk_cost(2 * order.shape[0], order.shape[1])
     return BoundTest(score, cost, Observed(gap, gap, *near, ordered[:, -1:] > ordered[:, :1]))
 

@@ -20,7 +20,7 @@ from reshuffle._arrays import (
 )
 from reshuffle._engine.loop import Batch
 from reshuffle._plans import Resampler
-from reshuffle._statistics.order import quantile_ties, weighted_quantiles
+from reshuffle._statistics.order import inner_size, quantile_ties, weighted_quantiles
 from reshuffle._statistics.protocol import BoundTest, Observed
 from reshuffle._statistics.ranks import midranks, sort_order
 from reshuffle._statistics.rounding import (
@@ -93,6 +93,14 @@ def rank(resampler: Resampler, samples: Sequence[Array]) -> BoundTest:
     return of_sum(resampler, terms, observed, null_value=centre)
 
 
+@fused
+def _quantile_ties(value: Array, d: Differences, size: Array) -> tuple[Array, Array]:
+    """An outlier's rounding plays no part, and a pair of equal values has none."""
+    counted = (d.values != 0) & (abs(d.values) <= size)
+    absolute = largest(namespace(value).where(counted, d.absolute, 0.0))
+    return quantile_ties(value, size, d.relative, absolute)
+
+
 def quantile(resampler: Resampler, samples: Sequence[Array], q: float) -> BoundTest:
     """Sort every value with both signs once. A resample then picks one of each pair."""
     xp, d = namespace(samples[0]), differences(*samples)
@@ -107,6 +115,6 @@ def quantile(resampler: Resampler, samples: Sequence[Array], q: float) -> BoundT
         return find(batch.once("picked", lambda: xp.concat([kept, 1 - kept], axis=-1)), n)[0, ...]
 
     value = quantile_of_sorted(xp.sort(d.values, axis=-1), q)
-    near = quantile_ties(value, ordered, q, d.relative, largest(d.absolute))
+    near = _quantile_ties(value, d, inner_size(ordered, q))
     cost = resampler.backend.walk_cost(*candidates.shape)
     return BoundTest(score, cost, Observed(value, value, *near, ordered[:, -1:] > 0))
