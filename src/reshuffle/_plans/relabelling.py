@@ -138,10 +138,8 @@ class Relabelling(Plan):
 
     def _gains_are_quicker(self, resampler: Resampler, products: Products) -> bool:
         """Than the sums of small cells, if they also take little room."""
-        features, rows = (
-            products[0][0].shape[0],
-            (self.groups - 1) * len(pairs_of(products)) * self.n,
-        )
+        features = products[0][0].shape[0]
+        rows = (self.groups - 1) * len(pairs_of(products)) * self.n
         few = features <= MOST_ADDED_FEATURES and features * rows <= 2**22
         return few and resampler.tabulated and rows <= 128 * self.sizes.size * len(products)
 

@@ -4,11 +4,11 @@ from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.generator import ONE, Word
-from reshuffle._backends.cpu.instructions import RUN, below, count_ones
+from reshuffle._backends.cpu.instructions import COMPARED, below, count_ones
 from reshuffle._backends.cpu.jit import helper, kernel
 from reshuffle._backends.cpu.tally import signed
 
-WHOLE_RUN = u64(2**RUN - 1)
+WHOLE_RUN = u64(2**COMPARED - 1)
 
 
 @helper
@@ -17,11 +17,13 @@ def screen(
     lows: Array, highs: Array,
 ) -> tuple[Word, Word]:  # fmt: skip
     """Bits for a run of one feature's scores: the sure hits, and those that need a closer look."""
-    if len(scores) < RUN:
-        return u64(0), WHOLE_RUN >> u64(RUN - len(scores))
-    at = min(first, len(scores) - RUN)  # The last run overlaps the one before.
+    if len(scores) < COMPARED:
+        return u64(0), WHOLE_RUN >> u64(COMPARED - len(scores))
+    at = min(first, len(scores) - COMPARED)  # The last run overlaps the one before.
     misses = below(scores, at, sign, error, critical)
     hits = ~below(scores, at, sign, -error, critical)
+    # A range [start, score] escapes if it may pass either end of its resample's widest. Step-down
+    # gives a miss no range, and a feature outside the family has none.
     escapes = below(lows, at, -1, 0.0, -start) | ~below(scores, at, sign, error, highs)
     escapes &= ~misses if start == critical else WHOLE_RUN if start == start else u64(0)
     unsettled, overlap = (escapes | ~(hits | misses)) & WHOLE_RUN, u64(first - at)
@@ -60,7 +62,7 @@ def cover(
         feature, count = progress[0], 0
         own, least_hit, start = scores[feature], critical[feature], starts[feature]
         slack = error if start == start else 0.0
-        for first in range(0, rows, RUN):
+        for first in range(0, rows, COMPARED):
             sure, left = screen(own, first, sign, slack, least_hit, start, lows, highs)
             count += count_ones(sure)
             while left:

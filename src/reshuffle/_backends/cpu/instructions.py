@@ -8,7 +8,13 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 # How many values `below` compares.
-RUN = 32
+COMPARED = 32
+
+
+def in_each_lane(builder: Any, x: Any, lanes: int) -> Any:
+    """For an intrinsic's code: a vector of copies of a scalar."""
+    first = builder.insert_element(ir.VectorType(x.type, lanes)(None), x, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
 
 
 def _high_product(_: Any, a: Any, b: Any) -> Any:
@@ -40,26 +46,27 @@ def _prefetch(_: Any, array: Any, at: Any) -> Any:
 
 
 def _below(_: Any, array: Any, at: Any, sign: Any, shift: Any, bar: Any) -> Any:
-    floats, words = (ir.VectorType(x, RUN) for x in (ir.DoubleType(), ir.IntType(64)))
+    floats, words = (ir.VectorType(x, COMPARED) for x in (ir.DoubleType(), ir.IntType(64)))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def run_of(kind: Any, x: Any) -> Any:
             if not isinstance(kind, numba.types.Array):
-                run = ir.VectorType(x.type, RUN)(ir.Undefined)
-                run = builder.insert_element(run, x, ir.IntType(32)(0))
-                return builder.shuffle_vector(run, run, ir.VectorType(ir.IntType(32), RUN)(None))
+                return in_each_lane(builder, x, COMPARED)
             first = builder.gep(context.make_array(kind)(context, builder, x).data, [args[1]])
-            address = builder.bitcast(first, ir.VectorType(first.type.pointee, RUN).as_pointer())
+            address = builder.bitcast(
+                first, ir.VectorType(first.type.pointee, COMPARED).as_pointer()
+            )
             run = builder.load(address, align=4)
             return run if run.type == floats else builder.fpext(run, floats)
 
         values, _, _, shifts, bars = map(run_of, signature.args, args)
         word, sign = words.element, args[2]
         kept = builder.select(builder.icmp_signed("==", sign, word(0)), word(2**63 - 1), word(-1))
+        # A sign of 0 clears each value's sign bit, and one of −1 flips it.
         bits = builder.and_(builder.bitcast(values, words), run_of(None, kept))
         bits = builder.xor(bits, run_of(None, builder.and_(sign, word(2**63))))
         less = builder.fcmp_ordered("<", builder.fadd(builder.bitcast(bits, floats), shifts), bars)
-        return builder.zext(builder.bitcast(less, ir.IntType(RUN)), word)
+        return builder.zext(builder.bitcast(less, ir.IntType(COMPARED)), word)
 
     return numba.uint64(array, numba.int64, numba.int64, numba.float64, bar), generate
 

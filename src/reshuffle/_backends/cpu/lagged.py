@@ -90,9 +90,8 @@ def sums_of_series(scratch: Any, n: int, lags: Array, bandwidth: int, out: Array
             store(d, block * WIDTH + step, steps[step])
     of_squares = square_windows(d, bandwidth, near) if studentized else 0.0
     for at, lag in enumerate(lags):
-        out[0, at] = mean = add_up(centred_sum(d, lead, lead + length, lag, spread(0.0))) / (
-            n - lag
-        )
+        added = add_up(centred_sum(d, lead, lead + length, lag, spread(0.0)))
+        out[0, at] = mean = added / (n - lag)
         if studentized:
             sums = product_windows(d, lead, lag, spread(mean), near)
             for which in range(3):

@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
+from reshuffle._backends.cpu.instructions import in_each_lane
 from reshuffle._backends.cpu.jit import helper, kernel
 from reshuffle._backends.cpu.packing import WIDTH
 from reshuffle._backends.cpu.vectors import Vector, aligned_empty, load, spread, store
@@ -27,9 +28,7 @@ WORDS, ROWS = 8, 4 * WIDTH
 def _looked_up(_: Any, low: Any, high: Any, words: Any, shift: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         floats, bits = args[0].type, ir.VectorType(ir.IntType(64), WIDTH)
-        first = builder.insert_element(bits(None), args[3], ir.IntType(32)(0))
-        shifts = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
-        places = builder.lshr(builder.bitcast(args[2], bits), shifts)
+        places = builder.lshr(builder.bitcast(args[2], bits), in_each_lane(builder, args[3], WIDTH))
         kind, name = ir.FunctionType(floats, [floats, bits, floats]), "vpermi2var.pd.512"
         function = get_or_insert_function(builder.module, kind, f"llvm.x86.avx512.{name}")
         return builder.call(function, [args[0], places, args[1]])
@@ -86,7 +85,7 @@ def narrow_sums(masks: Array, on: float, off: float, terms: Array, out: Array) -
     for at in range(len(sums)):
         sums[at] = 0
     for at in range(64):
-        patterns[at] = on if at % 16 >> at // 16 & 1 else off
+        patterns[at] = on if ((at % 16) >> (at // 16)) & 1 else off
     for first in range(0, length, WORDS):
         count = min(WORDS, length - first)
         for term in range(len(terms)):

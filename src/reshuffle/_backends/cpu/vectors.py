@@ -15,6 +15,7 @@ from llvmlite import ir
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from reshuffle._arrays import Array
+from reshuffle._backends.cpu.instructions import in_each_lane
 from reshuffle._backends.cpu.jit import helper, kernel
 from reshuffle._backends.cpu.packing import WIDTH
 
@@ -102,9 +103,7 @@ def _add_if_same(_: Any, labels: Any, one: Any, other: Any, sums: Any, value: An
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
         runs = builder.bitcast(data, ir.VectorType(data.type.pointee, sums.width).as_pointer())
         pair = (builder.load(builder.gep(runs, [at]), align=1) for at in args[1:3])
-        first = builder.insert_element(args[3], args[4], ir.IntType(32)(0))
-        each = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), sums.width)(None))
-        added = builder.fadd(args[3], each)
+        added = builder.fadd(args[3], in_each_lane(builder, args[4], sums.width))
         return builder.select(builder.icmp_unsigned("==", *pair), added, args[3])
 
     return sums(labels, numba.int64, numba.int64, sums, numba.float64), generate

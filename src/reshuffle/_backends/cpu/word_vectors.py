@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from reshuffle._arrays import Array
+from reshuffle._backends.cpu.instructions import in_each_lane
 
 Words: TypeAlias = Any
 
@@ -30,10 +31,7 @@ class _WordsModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def _each_lane(builder: Any, x: Any) -> Any:
-    if x.type == _KIND:
-        return x
-    first = builder.insert_element(_KIND(None), x, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+    return x if x.type == _KIND else in_each_lane(builder, x, LANES)
 
 
 def _define(instruction: str, operation: Any) -> None:
