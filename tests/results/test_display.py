@@ -348,3 +348,10 @@ def test_an_exact_test_says_when_five_percent_is_out_of_reach():
     assert "Least possible" not in visible(rs.one_sample_test(x, adjust="max-t"))
     with pytest.warns(rs.ResamplingWarning, match="more observations, or adjust='max-t'"):
         assert rs.one_sample_test(x, adjust="holm").adjusted_pvalue.min() > 0.05
+
+
+def test_a_limit_that_leaves_out_zero_says_so():
+    x = np.r_[np.zeros(30), np.arange(1.0, 11)]
+    result = rs.one_sample_test(x, statistic="rank", confidence_level=0.95, rng=1)
+    assert result.confidence_interval.low > 0
+    assert "just over 0 to" in str(result)

@@ -51,6 +51,14 @@ def agree(first, second, names, change=lambda x: x, sizes=0.0):
             assert close.all(), (name, a[~close][:3], b[~close][:3])
 
 
+def _is_checked(result):
+    return "and flipped" in result.about.label or "checked by flips" in result.about.label
+
+
+def _has_further_tests(result):
+    return bool(result.about.guard) or "shuffled rows" in result.about.label or _is_checked(result)
+
+
 def _sizes(case):
     """Of each feature, for rounding."""
     y = np.nan_to_num(case.y - np.nanmedian(case.y, axis=0))
@@ -151,9 +159,9 @@ def the_features_order_changes_nothing(case, g):
 def each_predictor_is_as_it_is_alone(case, g):
     if not case.keywords.get("each") or (case := case.given(adjust=None)).result is None:
         return
-    at = g.choice([0, -1])
+    at, whole = g.choice([0, -1]), not np.isnan(case.y).any()
     alone = replace(case, rows=case.rows | {"x": case.rows["x"][:, at]}).given(each=False).result
-    if alone.about.label == case.result.about.label and not np.isnan(case.y).any():
+    if alone.about.label == (label := case.result.about.label) and " or " not in label and whole:
         names = set(ALONE) - ({"pvalue"} if "outlier" in case.kinds else set())
         agree(case.result, alone, names, lambda x: x[at], _sizes(case))
 
@@ -226,7 +234,7 @@ def adjustments_follow_their_definitions(case, g):
                 (tops >= measure(own)[:, None] * (1 + s) - 1e-12).sum(axis=1) for s in (1e-6, -1e-6)
             ]
             low, high = ((x + (not result.exact)) / (len(null) + (not result.exact)) for x in hits)
-            further = result.about.guard or "shuffled rows" in result.about.label
+            further = _has_further_tests(result)
             assert (found[at] >= high - 1e-9).all(), (found[at], low, high)
             assert further or (found[at] <= high + 1e-9).all(), (found[at], high)
 
@@ -249,8 +257,8 @@ def maxima_bound(result, adjust, tail):
         np.min([len(sides) * p(x(null), x(seen), slack) for x in sides], axis=0).clip(max=1)
         for slack in np.array([1e-6, -1e-6]) * (1 + abs(seen).max())
     )
-    further = result.about.guard or "shuffled rows" in result.about.label
-    assert ((low - 1e-9 <= found) & ((found <= high + 1e-9) | bool(further))).all(), (
+    further = _has_further_tests(result)
+    assert ((low - 1e-9 <= found) & ((found <= high + 1e-9) | further)).all(), (
         low,
         found,
         high,
@@ -259,18 +267,15 @@ def maxima_bound(result, adjust, tail):
 
 def pvalues_count_the_null_distribution(case, g):
     result = case.result
-    if (
-        result is None
-        or case.call in OF_ESTIMATES
-        or result.about.counted
-        or "and flipped" in result.about.label
-    ):
+    if result is None or case.call in OF_ESTIMATES or result.about.counted or _is_checked(result):
         return
     null, seen, tail = result.null_distribution, result.statistic, result.about.tail
     count = (~np.isnan(null)).sum(axis=0)
     if (count < len(null)).any() or case.keywords.get("adjust") in ("max-t", "single-step"):
         return
     slack = 1e-6 * np.nan_to_num(abs(seen), posinf=0) + 1e-7
+    if case.keywords["statistic"] == "moderated":  # Outliers' prior shrinks the others' statistics.
+        slack = 1e-6 * abs(seen) + 1e-7 * abs(null).max(axis=0)
     if case.keywords["statistic"] in ("mean", "median") or case.call == "permutation_test":
         slack = slack + 1e-12 * _sizes(case)
     signs = {"greater": [1], "less": [-1], "absolute": [1]}.get(tail, [1, -1])
@@ -360,7 +365,7 @@ def stopping_reads_the_start_of_a_full_run(case, g):
     hits = g.choice([1, 5, 40])
     early = case.given(stop_after=hits, keep_distribution=True).result
     agree(full, early, ["statistic", "estimate"], sizes=_sizes(case))
-    if full.exact or "and flipped" in full.about.label or np.isnan(full.null_distribution).any():
+    if full.exact or _is_checked(full) or np.isnan(full.null_distribution).any():
         return
     sides = 2 if full.about.tail == "double" else 1
     ran = np.moveaxis(np.arange(full.n_resamples) < early.resamples_used[..., None], -1, 0)

@@ -182,7 +182,8 @@ def case_of(seed, call=None, longest=2100):
         keywords |= {"lags": pick(1, [1, 2], [1, 3])}
     if call == "regression_test":
         columns = pick(1, 1, 1, 2, 9 if n > 12 else 1)
-        rows["x"] = np.c_[pick(rows["group"], rows["other"]), g.normal(size=(n, columns - 1))]
+        far = g.lognormal(sigma=1.5, size=n)
+        rows["x"] = np.c_[pick(rows["group"], rows["other"], far), g.normal(size=(n, columns - 1))]
         keywords |= {"each": columns > 1 and pick(True, True, False)}
         keywords |= {"errors": pick("exchangeable", "exchangeable", "symmetric")}
         rows |= pick({}, {"covariates": g.normal(size=(n, pick(1, 5))) + rows["x"][:, :1]})

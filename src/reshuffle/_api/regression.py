@@ -72,7 +72,8 @@ def regression_test(
     errors : {"exchangeable", "symmetric"}
         Whether to shuffle the residuals, or flip their signs. With `clusters`, whole clusters'
         signs are flipped; but "auto" shuffles the rows of a skewed y unless this is "symmetric".
-        It is then the wild cluster bootstrap, with Webb's six weights below 12 clusters.
+        It is then the wild cluster bootstrap, with Webb's six weights below 12 clusters. If x has
+        far-out values, "auto" checks its shuffles by flips.
     absorb : array_like or data frame, optional
         One or more columns of labels. Each level of each gets a fixed effect, which is not
         reported. Without `strata`, shuffles stay within the column that has the most levels.
@@ -125,8 +126,7 @@ def regression_test(
         if confidence_level is None and not (chosen.automatic and options.adjust == "pooled-fdr")
         else complete_cases(samples, same_rows=True)
     )
-    null = Design.wild if symmetric else Design.shuffles
-    result = run_test(cases, null, chosen, options, "Regression test", confidence_level)
+    result = run_test(cases, Design.shuffles, chosen, options, "Regression test", confidence_level)
     if each:
         return result._described(leading=("predictor", tested.predictor_names(~gaps)))
     names = tested.column_names(~gaps)

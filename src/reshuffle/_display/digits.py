@@ -1,6 +1,7 @@
 """Numbers as text, with the digits that matter. It is ASCII, so any console can print it."""
 
 import math
+import sys
 
 USUAL_DIGITS, MOST_DIGITS = 4, 16
 
@@ -15,6 +16,8 @@ def number(value: float, error: float = math.nan, digits: int = USUAL_DIGITS) ->
         return "NaN" if math.isnan(value) else f"{value:g}"
     if value == 0:
         return "0"
+    if abs(value) == sys.float_info.min:  # A limit that leaves out 0, and nothing beyond it.
+        return "just over 0" if value > 0 else "just under 0"
     exponent = _exponent(value)
     if error == 0:
         digits = MOST_DIGITS - 2

@@ -20,6 +20,7 @@ from reshuffle._results import About, ConfidenceInterval, Deferred, PermutationT
 from reshuffle._results.anova import AnovaResult
 from reshuffle._statistics.anova.layout import Layout, ModelledCases
 from reshuffle._statistics.anova.statistics import STATISTICS, TermTest
+from reshuffle._statistics.regression.leverage import is_measured
 
 STACKED = ("statistic", "estimate", "pvalue", "adjusted_pvalue", "enhanced", "resamples_used")
 
@@ -89,6 +90,7 @@ def _about(
     )
     return replace(
         about, leading=("term", names), data=data, null_value=0.0, least_pvalue=least,
+        label=" or ".join(dict.fromkeys(x.about.label for x in each)),
         guard=next(filter(None, (x.about.guard for x in each)), None),
         thresholds=(min(ends), max(ends)) if ends else None,
         seeded=any(x.about.seeded for x in each),
@@ -101,7 +103,11 @@ def run_anova(
     samples, terms, within = given[0].samples, layout.terms, set(layout.within)
     if within == set(layout.variables):  # One group of subjects has no variances to compare.
         chosen = STATISTICS["f"]
-    tests = [replace(chosen, term=x, flips=within.issuperset(x)) for x in terms]
+    measured = {k for k, x in layout.variables.items() if not x.levels and is_measured(x.values)}
+    tests = [
+        replace(chosen, term=x, flips=within.issuperset(x), measured=not measured.isdisjoint(x))
+        for x in terms
+    ]
     with samples.placement.active():
         cases = each_usable(given, layout.modelled)[1]
         units = (x.units(Design.shuffles, samples.design, given[0].backend) for x in tests)

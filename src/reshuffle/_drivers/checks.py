@@ -2,7 +2,7 @@
 
 The larger of two p-values is valid whenever either is.
 
-    second_test   checks each feature's own p-value, beside a dominant cluster
+    second_test   checks every p-value, beside a dominant cluster or far-out rows
     guard         checks a skewed family's adjusted p-values, by a bootstrap t
     flipped       checks the pooled FDR's far tail, by flipping residuals
 """
@@ -20,9 +20,11 @@ from reshuffle._inference.pvalues import SIGNS
 LEAST_GUARD_RESAMPLES, LEAST_FLIPS = 9999, 199
 
 
-def second_test(run: Run, part: Part) -> Part | None:
-    statistic = part.statistic.second_test(part.data.design)
-    return run.bind(part.data, statistic) if statistic else None
+def seconded(run: Run, parts: Sequence[Part]) -> list[Part]:
+    """The parts, bound to their `second_test` where they have one. Empty if none has."""
+    tests = [x.statistic.second_test(x.data.design) for x in parts]
+    each = zip(parts, tests, strict=True)
+    return [run.bind(x.data, y) if y else x for x, y in each] if any(tests) else []
 
 
 def _resolving(run: Run, parts: Sequence[Part], pvalues: Sequence[Array]) -> float:

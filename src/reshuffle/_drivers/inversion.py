@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reshuffle._arrays import Array, cut, nonzero_or_one, ranges_of
+from reshuffle._drivers.checks import seconded
 from reshuffle._drivers.counting import counted_limits
 from reshuffle._drivers.limits import MOST_BOOTSTRAP_RESAMPLES
 from reshuffle._drivers.parts import Part, Run
@@ -169,19 +170,18 @@ class Inversion(NamedTuple):
         alone = rule
         if method and method.of_pvalues:  # For FDR, as Benjamini and Yekutieli (2005) do.
             alone = rule._replace(alpha=rule.alpha * (1 if method.familywise else found) / size)
-        if method and not method.of_pvalues and size > 1:
+
+        def of(parts: Sequence[Part]) -> Array:
+            if not method or method.of_pvalues or size == 1:
+                return self._limits(rebound(parts), centres, alone)
             own = size <= SMALL_FAMILY or any(x.needs_own_resamples() for x in family)
-            joined = rebound(run.joinable(parts)) if len(parts) > 1 else family
-            limits = self._simultaneous(joined, centres, rule._replace(own=own))
-        else:
-            limits = self._limits(family, centres, alone)
+            joined = rebound(run.joinable(parts) if len(parts) > 1 else parts)
+            return self._simultaneous(joined, centres, rule._replace(own=own))
+
+        limits = reduce(_hull, map(of, filter(None, (parts, seconded(run, parts)))))
         if guards and method and method.familywise:
             guarded = self._simultaneous(rebound(guards), centres, rule._replace(own=False))
             limits = _hull(limits, guarded)
-        for x in family:
-            if second := x.part.statistic.second_test(x.part.data.design):
-                other = [x._replace(part=run.bind(x.part.data, second))]
-                limits[:, x.own] = _hull(limits[:, x.own], self._limits(other, centres, alone))
         return limits
 
     def intervals(

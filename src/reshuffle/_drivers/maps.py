@@ -12,7 +12,7 @@ import numpy as np
 
 from reshuffle._arrays import Array
 from reshuffle._design.codes import per_unit
-from reshuffle._drivers.checks import guarding
+from reshuffle._drivers.checks import guarding, seconded
 from reshuffle._drivers.outputs import Outputs
 from reshuffle._drivers.parts import Part, Run, side_by_side
 from reshuffle._engine.loop import accumulate
@@ -105,8 +105,10 @@ class Maps:
             options.adjacency, shape, len(shape) - axes if keeps_features else 0,
             earlier=options.adjust != "tfce" and len(parts) == 1,
         )  # fmt: skip
-        self._tests, self._guards = _alike(run, parts), guarding(run, parts)
-        self.guard = self._guards[0].statistic.label if self._guards else None
+        self._tests, guards = _alike(run, parts), guarding(run, parts)
+        self.guard = guards[0].statistic.label if guards else None
+        flips = seconded(run, parts) if statistic.leveraged else []
+        self._checks = [x for x in (guards, flips) if x]
         # The usual map has one part, whose own pass over the resamples can serve.
         alone = len(parts) == len(self._tests) == 1
         self.riders = self._accumulators(self._tests.pop(), [tail])[1] if alone else []
@@ -125,10 +127,10 @@ class Maps:
         bound, each = self._accumulators(parts, tails)
         return accumulate(bound, parts[0].resampler.resamples, each, self._run.engine)
 
-    def _guarded(self, labels: Array | None) -> Array:
-        """The guard's p-values. Its null distribution is skewed, so each sign has its own."""
+    def _checked(self, parts: Sequence[Part], labels: Array | None) -> Array:
+        """By another statistic. A guard's null distribution is skewed, so each sign has its own."""
         tails = [x for x in ONE_SIDED if x == self._tail] or ONE_SIDED
-        least = np.min([x.adjusted for x in self._tested(self._guards, tails)], axis=0)
+        least = np.min([x.adjusted for x in self._tested(parts, tails)], axis=0)
         p = np.minimum(len(tails) * least, 1)
         if labels is None:
             return p
@@ -145,7 +147,7 @@ class Maps:
         """Of the result. `ridden` is what the `riders` found."""
         found = [*ridden, *(self._tested(x, [self._tail])[0] for x in self._tests)]
         p, (_, measures, labels) = np.max([x.adjusted for x in found], axis=0), found[-1]
-        p = np.maximum(p, self._guarded(labels)) if self._guards else p
+        p = np.max([p, *(self._checked(x, labels) for x in self._checks)], axis=0)
         untested = np.full(len(p), math.nan)
         untested[self._places] = 0
         fields = {"adjusted_pvalue": self._sent(p + untested)}

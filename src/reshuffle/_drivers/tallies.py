@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from reshuffle._arrays import Array
-from reshuffle._drivers.checks import second_test
+from reshuffle._drivers.checks import seconded
 from reshuffle._drivers.counting import counted_pvalues
 from reshuffle._drivers.parts import Part, Run, side_by_side
 from reshuffle._drivers.stopping import stopped
@@ -94,9 +94,7 @@ def pooled_pvalues(run: Run, parts: Sequence[Part]) -> list[Array]:
     return pool.pvalues(one_more_hit=True)
 
 
-def _pooling(
-    run: Run, parts: Sequence[Part], seconds: Sequence[Part | None], *, keep: bool
-) -> list[Tested]:
+def _pooling(run: Run, parts: Sequence[Part], *, keep: bool) -> list[Tested]:
     """One pass gives each feature's own p-value, and as `adjusted`, its pooled one."""
     pool = Pool([x.bound for x in parts], run.tail, run.engine.backend)
     run.engine.progress.begin(sum(x.resampler.resamples for x in parts))
@@ -108,11 +106,7 @@ def _pooling(
         return _alone(run, part, [counts], keep=keep)
 
     each = [*map(alone, parts)]
-    pooled = pool.pvalues()
-    if any(seconds):
-        others = pooled_pvalues(run, [y or x for x, y in zip(parts, seconds, strict=True)])
-        pooled = [*map(run.engine.backend.xp.maximum, pooled, others)]
-    return [*map(Tested.with_adjusted, each, pooled)]
+    return [*map(Tested.with_adjusted, each, pool.pvalues())]
 
 
 def _each_alone(
@@ -122,21 +116,26 @@ def _each_alone(
     return [_alone(run, x, riders, keep=keep) for x in parts]
 
 
-def _seconded(run: Run, first: Tested, other: Part) -> Tested:
-    second, larger = _alone(run, other), run.engine.backend.xp.maximum
-    p, low, high = map(larger, first.pvalues[:3], second.pvalues[:3])
-    used = None if first.used is None else larger(first.used, second.used)
-    return first._replace(pvalues=PValues(p, low, high, first.pvalues.adjusted), used=used)
+def _larger(run: Run, first: Tested, second: Tested) -> Tested:
+    def larger(x: Array, y: Array) -> Array:
+        return None if x is None else run.engine.backend.xp.maximum(x, y)
+
+    pvalues = PValues(*map(larger, first.pvalues, second.pvalues))
+    return first._replace(pvalues=pvalues, used=larger(first.used, second.used))
+
+
+def _tested(
+    run: Run, parts: Sequence[Part], riders: Sequence[Accumulator] = (), *, keep: bool = False
+) -> list[Tested]:
+    if (method := run.method) and not method.of_pvalues:
+        return _by_family(run, parts, partial(MaxT, step_down=method.step_down), keep=keep)
+    if method and method.pooled:
+        return _pooling(run, parts, keep=keep)
+    return _each_alone(run, parts, riders, keep=keep)
 
 
 def tested(
     run: Run, parts: Sequence[Part], riders: Sequence[Accumulator], *, keep: bool
 ) -> list[Tested]:
-    seconds = [second_test(run, x) for x in parts]
-    if (method := run.method) and not method.of_pvalues:
-        first = _by_family(run, parts, partial(MaxT, step_down=method.step_down), keep=keep)
-    elif method and method.pooled:
-        first = _pooling(run, parts, seconds, keep=keep)
-    else:
-        first = _each_alone(run, parts, riders, keep=keep)
-    return [_seconded(run, x, y) if y else x for x, y in zip(first, seconds, strict=True)]
+    seconds, first = seconded(run, parts), _tested(run, parts, riders, keep=keep)
+    return [*map(partial(_larger, run), first, _tested(run, seconds))] if seconds else first

@@ -106,6 +106,8 @@ class TestStatistic(Statistic):
     upper_tail: bool = False
     # Whether rows are shuffled where their clusters' signs would be flipped.
     shuffles_rows: bool = False
+    # Whether a few rows decide the estimate, so that its `flipped` test must agree.
+    leveraged: bool = False
 
     def accept(self, given: Given, axis: int) -> "tuple[TestStatistic, Given]":
         """The form of the statistic that suits these samples, and the samples that it reads."""
@@ -146,7 +148,7 @@ class TestStatistic(Statistic):
 
     def second_test(self, design: Design) -> "TestStatistic | None":
         """Another test of the same features. Each reports the larger of its two p-values."""
-        return None
+        return self.flipped(design) if self.leveraged else None
 
     def shifts(self, data: CompleteCases) -> list[Shift]:
         """For each output, how to take an effect out of the data, which inverts the test."""
@@ -161,7 +163,7 @@ class TestStatistic(Statistic):
 
     def labels(self, design: Design) -> tuple[str, str | None]:
         """What the statistic and the estimate are on this design."""
-        return self.label, self.estimate_label
+        return self.label + ", checked by flips" * self.leveraged, self.estimate_label
 
     def critical(self, data: CompleteCases, tail: float) -> float | None:
         """Roughly how far above its null value it is with this probability, if it has a scale."""

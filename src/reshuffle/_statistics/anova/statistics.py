@@ -29,8 +29,9 @@ from reshuffle._statistics import critical
 from reshuffle._statistics.anova.box import Box
 from reshuffle._statistics.anova.layout import ModelledCases, TermModel
 from reshuffle._statistics.guard import BootstrapT, Effect
-from reshuffle._statistics.protocol import BoundTest, Null, Observed
+from reshuffle._statistics.protocol import BoundTest, Choice, Null, Observed
 from reshuffle._statistics.regression.bases import Bases, rows_of
+from reshuffle._statistics.regression.leverage import has_far_rows
 from reshuffle._statistics.regression.linear import Residuals, unit_residuals
 from reshuffle._statistics.regression.refits import fitted
 from reshuffle._statistics.rounding import EPSILON, LEAST_VARIANCE, adding_error, standardise
@@ -155,6 +156,8 @@ class TermTest(FastTest):
     term: Term = ()
     # Whether every variable of the term varies within subjects.
     flips: bool = False
+    # Whether it has a number that does more than mark groups.
+    measured: bool = False
     # For a guard, which draws units with replacement: their groups on each design.
     groups: Mapping[Design, Integers] | None = None
     estimate_label: str | None = "partial η²"
@@ -167,7 +170,14 @@ class TermTest(FastTest):
         return term._replace(model=replace(term.model, flips=True)) if newly else term
 
     def flipped(self, design: Design) -> "TermTest | None":
-        return replace(self, flips=True) if self.robust and not self.flips else None
+        shuffles = self.robust and not self.flips
+        return replace(self, flips=True, leveraged=False) if shuffles else None
+
+    def choices(self, data: CompleteCases) -> list[Choice]:
+        if not (self.measured and self.flipped(data.design)):
+            return [(data, self)]
+        far = has_far_rows(self._model(data).model.tested, jointly=True)
+        return [(data, replace(self, leveraged=far))]
 
     def units(self, null: Null, design: Design, backend: Backend) -> Units:
         if self.groups:
@@ -189,7 +199,7 @@ class TermTest(FastTest):
         if not BootstrapT(effect=self._effect).if_needed(some):
             return None
         groups = {x.design: self._model(x).groups for x in cases}
-        return replace(self, label="bootstrap of residuals", groups=groups)
+        return replace(self, label="bootstrap of residuals", groups=groups, leveraged=False)
 
     def critical(self, data: CompleteCases, tail: float) -> float:
         return critical.fisher(tail, *self._model(data).freedom)

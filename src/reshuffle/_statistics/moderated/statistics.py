@@ -181,7 +181,7 @@ class ModeratedRegression(_Moderated, Regression):
         return complete_cases(samples, same_rows=True)
 
     def null_fit(self, data: CompleteCases) -> NullFit:
-        model = self._model(data, data.design, None)
+        model = self._model(data)
         bases = Bases(model, data.backend)
 
         def measure(samples: Sequence[Array]) -> Array:
@@ -193,7 +193,7 @@ class ModeratedRegression(_Moderated, Regression):
     def critical(self, data: CompleteCases, tail: float) -> float:
         if not self.upper_tail:
             return super().critical(data, tail)
-        model = self._model(data, data.design, None)
+        model = self._model(data)
         return critical.fisher(tail, len(model.tested), model.freedom + self.prior.freedom)
 
     def _binder(self, model: Model, resampler: Resampler) -> Binder:

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from reshuffle._arrays import Array, Integers, cut
+from reshuffle._arrays import Array, cut
 from reshuffle._backends import Backend
 from reshuffle._design import Design
 from reshuffle._errors import DesignError
@@ -32,6 +32,7 @@ from reshuffle._statistics.regression.bases import Bases
 from reshuffle._statistics.regression.corrected import CorrectedClusters, CorrectedLinear
 from reshuffle._statistics.regression.effects import effects_of
 from reshuffle._statistics.regression.gaps import can_share, own_models
+from reshuffle._statistics.regression.leverage import has_far_rows, is_measured
 from reshuffle._statistics.regression.linear import Linear, Scaling, unit_residuals
 from reshuffle._statistics.regression.model import Model, linear_model
 from reshuffle._statistics.regression.polynomials import RobustBinder
@@ -83,7 +84,7 @@ class Regression(FastTest):
 
     def labels(self, design: Design) -> tuple[str, str | None]:
         if design.clusters is None:
-            return self.label, self.estimate_label
+            return super().labels(design)
         if self.corrects_skew:
             return f"{self.label} of clusters", self.estimate_label
         kind = "Wald statistic" if self.upper_tail else "t"
@@ -101,7 +102,9 @@ class Regression(FastTest):
 
         def loose(gaps: Array) -> Array:
             try:
-                return can_share(self._whole(samples), gaps[:, self.complete])
+                whole = self._whole(samples)
+                flips = self.automatic and self._is_leveraged(whole)
+                return can_share(self._model(whole), gaps[:, self.complete]) & (not flips)
             except DesignError:  # Each feature will say so.
                 return np.zeros(len(gaps), bool)
 
@@ -118,37 +121,46 @@ class Regression(FastTest):
                     return complete_cases(samples, same_rows=True)
         return cases
 
-    def _whole(self, samples: Samples) -> Model:
-        """Of all the rows that have their variables."""
+    def _whole(self, samples: Samples) -> CompleteCases:
+        """All the rows that have their variables."""
         rows = np.flatnonzero(self.complete)
-        data = CompleteCases(samples, [], (), samples.design.select(rows), None, rows)
-        return self._model(data, data.design, None)
+        return CompleteCases(samples, [], (), samples.design.select(rows), None, rows)
+
+    def _is_leveraged(self, data: CompleteCases) -> bool:
+        rows = slice(None) if data.rows is None else data.rows
+        if not any(measured := [*map(is_measured, self.tested.columns(rows))]):
+            return False
+        tested = self._model(data).tested
+        return has_far_rows(tested[measured] if self.outputs else tested, jointly=self.upper_tail)
 
     def choices(self, data: CompleteCases) -> list[Choice]:
         if not self.automatic:
             return [(data, self)]
         corrected = replace(self, label=LABEL, corrects_skew=True)
         if self.of_intercept and not self.symmetric:
-            bases = Bases(self._model(data, data.design, None), data.backend)
+            bases = Bases(self._model(data), data.backend)
             refused = refusal("`y` looks like 0s and 1s less a rate, which")
             return by_feature(data, partial(few_events_at_intercept, bases), refused, corrected)
         if data.design.clusters is None:
-            return [(data, self if self.symmetric or self.upper_tail else corrected)]
+            leveraged = not (self.symmetric or _has_own_rows(data)) and self._is_leveraged(data)
+            chosen = self if self.symmetric or self.upper_tail else corrected
+            return [(data, replace(chosen, leveraged=leveraged))]
         flipped = replace(self, scaling=Scaling.JACKKNIFE)
         if self.symmetric:
             return [(data, flipped)]
-        flags = too_skewed(self._model(data, data.design, None), data.design, data.backend)
+        flags = too_skewed(self._model(data), data.design, data.backend)
         return by_feature(data, flags, replace(flipped, shuffles_rows=True), flipped)
 
     def second_test(self, design: Design) -> TestStatistic | None:
         """Shuffles lose a dominant cluster's own effect, and flips lose the skew."""
-        needed = self.shuffles_rows and design.has_dominant_cluster
-        return replace(self, shuffles_rows=False) if needed else None
+        if self.shuffles_rows and design.has_dominant_cluster:
+            return replace(self, shuffles_rows=False)
+        return super().second_test(design)
 
     def flipped(self, design: Design) -> TestStatistic | None:
         shuffles = design.clusters is None and not (self.symmetric or self.of_intercept)
-        needed = self.automatic and shuffles
-        return replace(self, symmetric=True, corrects_skew=False) if needed else None
+        robust = replace(self, symmetric=True, corrects_skew=False, leveraged=False)
+        return robust if self.automatic and shuffles else None
 
     def guard(self, cases: Sequence[CompleteCases]) -> TestStatistic | None:
         if not self.automatic or self.symmetric or any(map(_has_own_rows, cases)):
@@ -168,7 +180,7 @@ class Regression(FastTest):
         return [OfCoefficient.of(x[None, :], data.backend, centred=centred) for x in columns]
 
     def _effect(self, data: CompleteCases) -> Effect:
-        bases = Bases(self._model(data, data.design, None), data.backend)
+        bases = Bases(self._model(data), data.backend)
 
         def residuals(samples: Sequence[Array]) -> Array:
             z, _, error, _ = bases.standardised(samples[0])
@@ -182,7 +194,7 @@ class Regression(FastTest):
     def critical(self, data: CompleteCases, tail: float) -> float:
         if self.corrects_skew:
             return critical.normal(tail)
-        model, clustered = self._model(data, data.design, None), data.design.clusters is not None
+        model, clustered = self._model(data), data.design.clusters is not None
         model = model.only(slice(1)) if self.outputs else model
         count, freedom = len(model.tested), data.design.freedom(0) if clustered else model.freedom
         if count == 1:
@@ -192,14 +204,15 @@ class Regression(FastTest):
 
     def units(self, null: Null, design: Design, backend: Backend) -> Units:
         """No shuffle changes a mean, so the intercept's test flips signs."""
-        flips = self.of_intercept and not self.symmetric
-        return super().units(Design.flips if flips else null, design, backend)
+        null = Design.wild if self.symmetric else Design.flips if self.of_intercept else null
+        return super().units(null, design, backend)
 
     def uses_blas(self, design: Design) -> bool:
         return True
 
-    def _model(self, data: CompleteCases, design: Design, order: Integers | None) -> Model:
-        """Of the rows in this order, which `design` already has."""
+    def _model(self, data: CompleteCases, units: Units | None = None) -> Model:
+        """With the rows in the order that the `units` draw them."""
+        design, order = (data.design.as_drawn(units), units.rows) if units else (data.design, None)
         tested, rows = self.tested, slice(None) if data.rows is None else data.rows
         if order is not None:
             rows = order if data.rows is None else data.rows[order]
@@ -231,9 +244,6 @@ class Regression(FastTest):
             f"from theirs. Drop the column{', or the `strata`,' * stratified} that it repeats."
         )
 
-    def _reduce(self, data: CompleteCases, resampler: Resampler) -> Model:
-        return self._model(data, data.design.as_drawn(resampler.units), resampler.units.rows)
-
     def _binder(self, model: Model, resampler: Resampler) -> Binder:
         scaling = self.scaling if model.clusters is None else self.scaling.with_clusters
         corrected = CorrectedLinear if model.clusters is None else CorrectedClusters
@@ -248,10 +258,10 @@ class Regression(FastTest):
         return lambda y: linear(standardised(resampler.in_order(*y)), standard_errors=True)
 
     def binder(self, data: CompleteCases, resampler: Resampler) -> Binder:
-        return self._binder(self._reduce(data, resampler), resampler)
+        return self._binder(self._model(data, resampler.units), resampler)
 
     def _each(self, data: CompleteCases, resampler: Resampler, columns: Array = ...) -> BoundTest:
-        model = self._reduce(data, resampler).only(columns)
+        model = self._model(data, resampler.units).only(columns)
 
         def binder(at: int) -> Binder:
             try:
@@ -267,7 +277,8 @@ class Regression(FastTest):
         return replace(bound, binder=binder)
 
     def _with_own_rows(self, data: CompleteCases, resampler: Resampler) -> BoundTest:
-        model, rows = self._whole(data.samples), (np.cumsum(self.complete) - 1)[data.rows]
+        model = self._model(self._whole(data.samples))
+        rows = (np.cumsum(self.complete) - 1)[data.rows]
         tiles = cut(data.features, max(resampler.backend.tile_values // (32 * data.length), 1) * 8)
         own = partial(
             own_models, scaling=self.scaling, resampler=resampler, corrected=self.corrects_skew
