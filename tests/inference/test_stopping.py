@@ -273,3 +273,13 @@ def test_the_result_shows_how_far_it_ran(plt):
     # The largest of the features that are still going says nothing of the whole family's.
     assert "Bonferroni" in str([x.get_text() for x in many.plot().figure.findobj(plt.Text)])
     assert rs.autocorrelation_test(AGE, 5, stop_after=10).plot().containers
+
+
+@pytest.mark.parametrize("statistic", ["t", "robust", "auto"])
+def test_a_scan_keeps_its_scale_as_its_predictors_stop(statistic):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(500, 12))
+    y = rng.normal(size=(500, 9)) + x[:, :1]
+    scan = partial(rs.regression_test, y, x, statistic=statistic, each=True, n_resamples=999, rng=1)
+    early = scan(stop_after=20, keep_distribution=True).null_distribution
+    assert np.allclose(early[:, 0, 0], scan().null_distribution[:, 0, 0])

@@ -356,7 +356,8 @@ def float32_sums_only_add_ties(case, g):
         agree(exact, rough, ["estimate"], sizes=_sizes(case))
         more = rough.pvalue - exact.pvalue
         assert not (more < -2.01 / exact.n_resamples).any(), np.nanmin(more)
-        assert not (more > 0.03)[..., np.array(case.kinds) != "outlier"].any(), np.nanmax(more)
+        most = 0.2 if case.call == "regression_test" else 0.03  # Leverage magnifies rounding.
+        assert not (more > most)[..., np.array(case.kinds) != "outlier"].any(), np.nanmax(more)
 
 
 def stopping_reads_the_start_of_a_full_run(case, g):

@@ -30,7 +30,7 @@ class Stopped(NamedTuple):
     pvalues: PValues
     # (outputs · features, 1).
     used: Array
-    # If they are kept. NaN follows each feature's last.
+    # If they are kept, after their link, which narrowing can change. NaN follows a feature's last.
     scores: Array | None
 
 
@@ -75,7 +75,10 @@ def stopped(run: Run, part: Part, wanted: int, *, keep: bool) -> Stopped:
             [*each, *[Distribution(scores, first=done)] * keep], engine,
         )  # fmt: skip
         hits.add(rows, found)
-        blocks += [_spread(scores, rows, size, backend)] if keep else []
+        if keep:
+            with np.errstate(all="ignore"):
+                linked = backend.xp.where(backend.xp.isnan(scores), scores, bound.link(scores))
+            blocks.append(_spread(linked, rows, size, backend))
         done = own.stop
     engine.progress.advance(total - done)
     pvalues, used = hits.pvalues(total, exhaustive=resampler.exhaustive), hits.used(total)

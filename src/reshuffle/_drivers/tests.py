@@ -1,6 +1,7 @@
 """Runs any test of a hypothesis: binds its parts, tests them, adjusts, and builds the result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -19,7 +20,7 @@ from reshuffle._inference.pvalues import SIGNS
 from reshuffle._inputs.missing import CompleteCases
 from reshuffle._inputs.options import ON_MAPS, Options, seed_from
 from reshuffle._results import About, ConfidenceInterval, PermutationTestResult
-from reshuffle._statistics.protocol import Null, TestStatistic
+from reshuffle._statistics.protocol import Null, TestStatistic, unchanged
 
 
 def _parts(
@@ -45,7 +46,8 @@ def _pvalue_fields(
     parts: Sequence[Part], each: Sequence[Tested], outputs: Outputs
 ) -> dict[str, Any]:
     p, low, high, _ = zip(*(x.pvalues for x in each), strict=True)
-    bounds, scores = [x.bound for x in parts], [x.scores for x in each]
+    pairs, scores = zip(parts, each, strict=True), [x.scores for x in each]
+    bounds = [x.bound if y.used is None else replace(x.bound, link=unchanged) for x, y in pairs]
     kept = None if any(x is None for x in scores) else null_distribution(bounds, scores, outputs)
     return {
         "pvalue": outputs.values(p),
