@@ -77,3 +77,13 @@ def test_only_the_default_checks_and_only_far_out_numbers():
     assert not is_checked(np.arange(40) < 3)
     assert not is_checked(np.r_[2, 1, 1, np.zeros(37)])
     assert not is_checked(np.random.default_rng(0).normal(size=(40, 100)), each=True)
+
+
+@pytest.mark.parametrize("test", TESTS.values(), ids=TESTS)
+@pytest.mark.parametrize("adjust", [None, "max-t", "tfce"])
+def test_events_are_only_shuffled(test, adjust):
+    events = np.sort(X)[-4] <= X
+    assert "flips" not in test(events, X, **OPTIONS).about.label
+    mixed = test(np.c_[events, Y], X, adjust=adjust, **OPTIONS)
+    assert_array_equal(mixed.pvalue[..., 0], test(events, X, **OPTIONS).pvalue)
+    assert_array_equal(mixed.pvalue[..., 1:], test(Y, X, **OPTIONS).pvalue)

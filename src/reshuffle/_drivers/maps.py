@@ -107,7 +107,7 @@ class Maps:
         )  # fmt: skip
         self._tests, guards = _alike(run, parts), guarding(run, parts)
         self.guard = guards[0].statistic.label if guards else None
-        flips = seconded(run, parts) if statistic.leveraged else []
+        flips = seconded(run, parts) if any(x.statistic.leveraged for x in parts) else []
         self._checks = [x for x in (guards, flips) if x]
         # The usual map has one part, whose own pass over the resamples can serve.
         alone = len(parts) == len(self._tests) == 1

@@ -31,7 +31,7 @@ from reshuffle._statistics.anova.layout import ModelledCases, TermModel
 from reshuffle._statistics.guard import BootstrapT, Effect
 from reshuffle._statistics.protocol import BoundTest, Choice, Null, Observed
 from reshuffle._statistics.regression.bases import Bases, rows_of
-from reshuffle._statistics.regression.leverage import has_far_rows
+from reshuffle._statistics.regression.leverage import checked_by_flips, has_far_rows
 from reshuffle._statistics.regression.linear import Residuals, unit_residuals
 from reshuffle._statistics.regression.refits import fitted
 from reshuffle._statistics.rounding import EPSILON, LEAST_VARIANCE, adding_error, standardise
@@ -174,10 +174,9 @@ class TermTest(FastTest):
         return replace(self, flips=True, leveraged=False) if shuffles else None
 
     def choices(self, data: CompleteCases) -> list[Choice]:
-        if not (self.measured and self.flipped(data.design)):
-            return [(data, self)]
-        far = has_far_rows(self._model(data).model.tested, jointly=True)
-        return [(data, replace(self, leveraged=far))]
+        tested = self._model(data).model.tested
+        far = self.measured and self.flipped(data.design) and has_far_rows(tested, jointly=True)
+        return checked_by_flips(data, self) if far else [(data, self)]
 
     def units(self, null: Null, design: Design, backend: Backend) -> Units:
         if self.groups:

@@ -32,7 +32,7 @@ from reshuffle._statistics.regression.bases import Bases
 from reshuffle._statistics.regression.corrected import CorrectedClusters, CorrectedLinear
 from reshuffle._statistics.regression.effects import effects_of
 from reshuffle._statistics.regression.gaps import can_share, own_models
-from reshuffle._statistics.regression.leverage import has_far_rows, is_measured
+from reshuffle._statistics.regression.leverage import checked_by_flips, has_far_rows, is_measured
 from reshuffle._statistics.regression.linear import Linear, Scaling, unit_residuals
 from reshuffle._statistics.regression.model import Model, linear_model
 from reshuffle._statistics.regression.polynomials import RobustBinder
@@ -144,7 +144,7 @@ class Regression(FastTest):
         if data.design.clusters is None:
             leveraged = not (self.symmetric or _has_own_rows(data)) and self._is_leveraged(data)
             chosen = self if self.symmetric or self.upper_tail else corrected
-            return [(data, replace(chosen, leveraged=leveraged))]
+            return checked_by_flips(data, chosen) if leveraged else [(data, chosen)]
         flipped = replace(self, scaling=Scaling.JACKKNIFE)
         if self.symmetric:
             return [(data, flipped)]
