@@ -1,15 +1,16 @@
 """Error rates and power of `anova_test`, beside the classical F's."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
+from math import ceil
 
 import numpy as np
 import pandas as pd
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.arguments import arguments
-from simulations.sweep import CHUNK, FAMILY, POPULATIONS, RESAMPLES
+from simulations.records import ANY_FALSE, Row, Study, percent, record
+from simulations.sweep import CHUNK, FAMILY, POPULATIONS, RESAMPLES, populations
 
 
 @dataclass
@@ -50,81 +51,75 @@ class Design:
 UNEQUAL, FALLING = [3, 4, 6, 8, 10, 12], [3, 2.5, 2, 1.5, 1, 1]
 BETWEEN = {
     "2 × 3 cells of 4": Design((2, 3), [4] * 6, "a * b"),
-    "the same, one SD 3:1": Design((2, 3), [4] * 6, "a * b", [3, 1, 1, 1, 1, 1]),
+    "2 × 3 cells of 4, one SD 3:1": Design((2, 3), [4] * 6, "a * b", [3, 1, 1, 1, 1, 1]),
     "3 × 4 cells of 2": Design((3, 4), [2] * 12, "a * b"),
     "2 × 3 cells of 1 to 6": Design((2, 3), [6, 1, 2, 4, 4, 6], "a * b"),
     "2 × 3 cells of 3 to 12": Design((2, 3), UNEQUAL, "a * b"),
-    "the same, SD from 3 to 1": Design((2, 3), UNEQUAL, "a * b", FALLING),
-    "the same, SD from 1 to 3": Design((2, 3), UNEQUAL, "a * b", FALLING[::-1]),
-    "SD from 3 to 1, and a covariate": Design((2, 3), UNEQUAL, "a * b + age", FALLING),
-    "SD from 3 to 1, cells of 15 to 60": Design((2, 3), [5 * x for x in UNEQUAL], "a * b", FALLING),
+    "2 × 3 cells of 3 to 12, SD from 3 to 1": Design((2, 3), UNEQUAL, "a * b", FALLING),
+    "2 × 3 cells of 3 to 12, SD from 1 to 3": Design((2, 3), UNEQUAL, "a * b", FALLING[::-1]),
+    "2 × 3 cells of 3 to 12, SD from 3 to 1, a covariate": Design(
+        (2, 3), UNEQUAL, "a * b + age", FALLING
+    ),
+    "2 × 3 cells of 15 to 60, SD from 3 to 1": Design(
+        (2, 3), [5 * x for x in UNEQUAL], "a * b", FALLING
+    ),
     "5 groups of 4 to 16, SD 3:1": Design((5, 1), [4, 4, 8, 12, 16], "a", [3, 3, 1, 1, 1]),
 }
 WITHIN = {
     "8 subjects × 3": Design((1, 1), [8], "c", levels=3),
     "20 subjects × 4": Design((1, 1), [20], "c", levels=4),
-    "the same, own effects, 5 trials": Design((1, 1), [20], "c", levels=4, trials=5, slopes=True),
+    "20 subjects × 4, own effects, 5 trials": Design(
+        (1, 1), [20], "c", levels=4, trials=5, slopes=True
+    ),
     "8 + 8 subjects × 4, own effects": Design((2, 1), [8, 8], "a * c", levels=4, slopes=True),
     "6 + 18 subjects × 3": Design((2, 1), [6, 18], "a * c", levels=3),
-    "the same, own effects, SD 3:1": Design((2, 1), [6, 18], "a * c", [3, 1], 3, slopes=True),
+    "6 + 18 subjects × 3, own effects, SD 3:1": Design(
+        (2, 1), [6, 18], "a * c", [3, 1], 3, slopes=True
+    ),
 }
 FAMILIES = {
     title: (BETWEEN | WITHIN)[title]
     for title in (
-        "2 × 3 cells of 3 to 12", "the same, SD from 3 to 1", "20 subjects × 4",
-        "the same, own effects, 5 trials", "6 + 18 subjects × 3",
+        "2 × 3 cells of 3 to 12", "2 × 3 cells of 3 to 12, SD from 3 to 1", "20 subjects × 4",
+        "20 subjects × 4, own effects, 5 trials", "6 + 18 subjects × 3",
     )
 }  # fmt: skip
 
 
-def rates(design, population, simulations, effect=0.0, *, family=False, **options):
-    """Of each term, in percent. Each data set is a feature, or a family of them."""
+def findings(design, population, simulations, effect=0.0, *, family=False, **options):
+    """Whether each term is found in each data set, which is a feature or a family of them."""
     rng, found = np.random.default_rng(1), []
-    for _ in range(simulations // (1 if family else CHUNK)):
+    for _ in range(simulations if family else ceil(simulations / CHUNK)):
         result = rs.anova_test(
             design.draw(population, rng, effect, FAMILY if family else CHUNK),
             design.formula, design.data, subject=design.subject, rng=rng, n_resamples=RESAMPLES,
             adjust="max-t" if family else None, workers=1, **options,
         )  # fmt: skip
         found.append(result.adjusted_pvalue.min(1, keepdims=True) if family else result.pvalue)
-    return 100 * (np.hstack(found) <= 0.05).mean(axis=1)
+    return dict(zip(result.terms, np.hstack(found) <= 0.05, strict=True))
 
 
-def worst(percents):
-    return f"**{top:.1f}**" if (top := percents.max()) > 7.5 else f"{top:.1f}"
+def alone(design, simulations):
+    """For power, one cell of normal data moves by 1.5 of its SDs, or by 0.8 with subjects."""
+    rows = {"auto": Row("anova_test"), "f": Row("anova_test", '"f"', baseline=True)}
+    for statistic, row in rows.items():
+        run = partial(findings, design, simulations=simulations, statistic=statistic)
+        moved = run("normal", effect=1.5 if design.levels == 1 else 0.8)
+        for population in populations(design.spreads):
+            for term, errors in run(population).items():
+                power = percent(moved[term]) if population == "normal" else ""
+                yield record(row, errors, population, target=f"term {term}", power=power)
 
 
-def table(designs, simulations, family):
-    yield "| Design | " + " | ".join(POPULATIONS) + " |" + " Power |" * (not family)
-    yield "|---|" + "--:|" * (len(POPULATIONS) + (not family))
-    for title, design in designs.items():
-
-        def both(population, effect=0.0, design=design):
-            each = ("auto", "f")[: 2 - family]
-            return [
-                rates(design, population, simulations, effect, family=family, statistic=x)
-                for x in each
-            ]
-
-        cells = [
-            "" if design.spreads and "rare" in x else ", ".join(map(worst, both(x)))
-            for x in POPULATIONS
-        ]
-        if not family:
-            cells.append(
-                ", ".join(
-                    f"{x.max():.0f}" for x in both("normal", 1.5 if design.levels == 1 else 0.8)
-                )
-            )
-        yield f"| {title} | " + " | ".join(cells) + " |"
+def max_t(design, simulations):
+    row = Row("anova_test", 'adjust="max-t"', ANY_FALSE)
+    for population in populations(design.spreads):
+        for term, errors in findings(design, population, simulations, family=True).items():
+            yield record(row, errors, population, target=f"term {term}")
 
 
-TABLES = {"anova between": BETWEEN, "anova within": WITHIN, "anova max-t": FAMILIES}
-
-if __name__ == "__main__":
-    args = arguments(__doc__, 2000, f"a multiple of {CHUNK}")
-    for name in (x for x in TABLES if args.only in x):
-        print(name)
-        family = TABLES[name] is FAMILIES
-        lines = table(TABLES[name], args.simulations // (1 + 3 * family), family)
-        write_section("validity.md", name, lines, args.write)
+STUDIES = {
+    "between": Study(alone, BETWEEN, 2000),
+    "within": Study(alone, WITHIN, 2000),
+    "max-t": Study(max_t, FAMILIES, 500),
+}

@@ -1,5 +1,7 @@
 """False positives of `cross_validation_test`, for one model and for a model at each time."""
 
+from math import ceil
+
 import numpy as np
 from scipy import ndimage
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -9,17 +11,18 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.arguments import arguments
+from simulations.records import ANY_FALSE, Row, Study, record
 
 N, RESAMPLES, CHUNK, TIMES = 60, 99, 10, 12
 ROWS = np.arange(N)
 SUBJECT, SITE = ROWS // 3, ROWS // 30
 MODELS = {
-    "Logistic": make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced")),
+    "LogisticRegression": make_pipeline(
+        StandardScaler(), LogisticRegression(class_weight="balanced")
+    ),
     "LDA": LinearDiscriminantAnalysis(),
-    "`LinearSVC`": make_pipeline(StandardScaler(), LinearSVC(C=0.1)),
-    "`RidgeClassifierCV`": RidgeClassifierCV(),
+    "LinearSVC": make_pipeline(StandardScaler(), LinearSVC(C=0.1)),
+    "RidgeClassifierCV": RidgeClassifierCV(),
 }
 METHODS = "max-t", "cluster-mass", "tfce"
 AUC = {"scoring": "roc_auc"}
@@ -51,43 +54,33 @@ def pvalues(model, X, y, options, seed, **more):
     return result.adjusted_pvalue if more else result.pvalue
 
 
-def alone(model, y, columns, options, simulations):
+def alone(design, simulations):
     """Each point is a data set."""
-    return [
-        pvalues(model, noise(np.random.default_rng(x), columns, CHUNK, options), y, options, x)
-        for x in range(simulations // CHUNK)
-    ]
+    y, columns, options = design
+    for name, model in MODELS.items():
+        p = [
+            pvalues(model, noise(np.random.default_rng(x), columns, CHUNK, options), y, options, x)
+            for x in range(ceil(simulations / CHUNK))
+        ]
+        yield record(Row("cross_validation_test"), np.ravel(p) <= 0.05, target=name)
 
 
-def over_time(method, y, columns, options, simulations):
-    """The least adjusted p-value of each data set."""
-    each = (noise(np.random.default_rng(x), columns, TIMES, options) for x in range(simulations))
-    return [
-        pvalues(
-            MODELS["LDA"], ndimage.gaussian_filter1d(X, 1.5), y, options, x, adjust=method
-        ).min()
-        for x, X in enumerate(each)
-    ]
+def over_time(design, simulations):
+    """LDA is fitted at each of TIMES smooth points."""
+    y, columns, options = design
+    for method in METHODS:
+        errors = []
+        for seed in range(simulations):
+            X = noise(np.random.default_rng(seed), columns, TIMES, options)
+            X = ndimage.gaussian_filter1d(X, 1.5)
+            errors.append(pvalues(MODELS["LDA"], X, y, options, seed, adjust=method).min() <= 0.05)
+        row = Row("cross_validation_test", "over=, adjusted", ANY_FALSE)
+        yield record(row, errors, target=f'"{method}"')
 
 
-def table(columns, run, designs, simulations):
-    yield "| Design | " + " | ".join(columns) + " |"
-    yield "|---|" + "--:|" * len(columns)
-    for title in designs:
-        each = (np.array(run(x, *DESIGNS[title], simulations)) for x in columns.values())
-        yield f"| {title} | " + " | ".join(f"{100 * np.mean(p <= 0.05):.1f}" for p in each) + " |"
-
-
-TABLES = {
-    "classifiers": (MODELS, alone, DESIGNS),
-    "decoding": (
-        {f'`"{x}"`': x for x in METHODS},
-        over_time,
-        [[*DESIGNS][at] for at in (0, 2)],
+STUDIES = {
+    "classifiers": Study(alone, DESIGNS, 1000),
+    "decoding": Study(
+        over_time, {x: DESIGNS[x] for x in ("30 + 30, accuracy", "12 + 48, AUC")}, 1000
     ),
 }
-
-if __name__ == "__main__":
-    args = arguments(__doc__, 1000, f"a multiple of {CHUNK}", TABLES)
-    for name in [args.only] if args.only else TABLES:
-        write_section("validity.md", name, table(*TABLES[name], args.simulations), args.write)

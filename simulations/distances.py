@@ -1,16 +1,15 @@
 """Error rates and power of the tests of whole rows."""
 
 from functools import partial
-from zlib import crc32
 
 import numpy as np
 from scipy.spatial.distance import pdist
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.arguments import arguments
+from simulations.records import Row, Study, percent, record, rejected
 
 RESAMPLES, COLUMNS = 199, 20
+PERMANOVA, CLASSICAL = Row("permanova_test"), Row("permanova_test", '"f"', baseline=True)
 
 
 def stretched(rng, spread):
@@ -68,28 +67,19 @@ def permanova(design, population, rng, effect=0.0):
     return [rs.permanova_test(rows, labels, statistic=x, **options).pvalue for x in ("auto", "f")]
 
 
-def percents(title, trial, simulations):
-    rng = np.random.default_rng(crc32(title.encode()))
-    return 100 * (np.array([trial(rng) for _ in range(simulations)]) <= 0.05).mean(axis=0)
+def pvalues(trial, simulations):
+    """A row for each test."""
+    return np.transpose([trial(np.random.default_rng(seed)) for seed in range(simulations)])
 
 
-def marked(rates):
-    return ", ".join(f"**{x:.1f}**" if x > 7.5 else f"{x:.1f}" for x in rates)
-
-
-def permanova_table(simulations):
-    yield "| Design | " + " | ".join(POPULATIONS) + " | Power |"
-    yield "|---|" + "--:|" * (len(POPULATIONS) + 1)
-    for title, design in DESIGNS.items():
-
-        def rates(population, effect=0.0, title=title, design=design):
-            trial = partial(permanova, design, population, effect=effect)
-            return percents(title, trial, simulations)
-
-        cells = [marked(rates(x)) for x in POPULATIONS.values()]
-        even = len({*design[1]}) == 1
-        power = ", ".join(f"{x:.0f}" for x in rates(POPULATIONS["normal"], 0.3)) if even else ""
-        yield f"| {title} | " + " | ".join([*cells, power]) + " |"
+def of_permanova(design, simulations):
+    """For power, where spreads are equal, the first group's normal means move by 0.3 SD."""
+    for name, population in POPULATIONS.items():
+        trial, powers = partial(permanova, design, population), ("", "")
+        if name == "normal" and len({*design[1]}) == 1:
+            powers = map(percent, pvalues(partial(trial, effect=0.3), simulations) <= 0.05)
+        each = zip((PERMANOVA, CLASSICAL), pvalues(trial, simulations), powers, strict=True)
+        yield from (record(row, p <= 0.05, name, power=power) for row, p, power in each)
 
 
 def normal(rng, n=40, columns=3):
@@ -101,68 +91,70 @@ def clustered(rng, count, size):
 
 
 SITES = np.arange(40) // 10
-# Each gives two samples, and any keywords.
-TWO_SAMPLES = {
-    "nothing: 10 + 70 lognormal rows": lambda r: (np.exp(normal(r, 10)), np.exp(normal(r, 70)), {}),
-    "nothing: rare binary rows": lambda r: (normal(r, 20) > 1.5, normal(r, 60) > 1.5, {}),
-    "nothing, within unbalanced strata": lambda r: (
+# Each gives two samples, and any keywords. The first ones differ in nothing.
+ALIKE = {
+    "10 + 70 lognormal rows": lambda r: (np.exp(normal(r, 10)), np.exp(normal(r, 70)), {}),
+    "20 + 60 rare binary rows": lambda r: (normal(r, 20) > 1.5, normal(r, 60) > 1.5, {}),
+    "unbalanced strata": lambda r: (
         normal(r) + (SITES > 0)[:, None], normal(r) + (SITES > 2)[:, None],
         {"strata": (SITES > 0, SITES > 2)},
     ),
-    "nothing: 8 clusters of 2 + 16 of 6": lambda r: (
+    "8 clusters of 2 + 16 of 6": lambda r: (
         clustered(r, 8, 2), clustered(r, 16, 6),
         {"clusters": (np.arange(16) // 2, 8 + np.arange(96) // 6)},
     ),
-    "the means, by 0.4 SD": lambda r: (normal(r), normal(r) + 0.4, {}),
-    "the SD, 1:1.6": lambda r: (normal(r), 1.6 * normal(r), {}),
-    "the correlations, 0 and 1": lambda r: (normal(r), normal(r, 40, 1).repeat(3, axis=1), {}),
 }  # fmt: skip
-PAIRED = {
-    "none: lognormal rows": lambda r: (np.exp(normal(r)), np.exp(normal(r)), {}),
-    "none: rare binary rows": lambda r: (normal(r) > 1.5, normal(r) > 1.5, {}),
-    "none, within strata": lambda r: (
+SAME_MEANS = {
+    "SD 1:1.6": lambda r: (normal(r), 1.6 * normal(r), {}),
+    "correlations of 0 and 1": lambda r: (normal(r), normal(r, 40, 1).repeat(3, axis=1), {}),
+}
+SHIFTED = {"means 0.4 SD apart": lambda r: (normal(r), normal(r) + 0.4, {})}
+INDEPENDENT = {
+    "lognormal rows": lambda r: (np.exp(normal(r)), np.exp(normal(r)), {}),
+    "rare binary rows": lambda r: (normal(r) > 1.5, normal(r) > 1.5, {}),
+    "4 strata": lambda r: (
         normal(r) + SITES[:, None], normal(r) + SITES[:, None], {"strata": SITES}
     ),
+}  # fmt: skip
+DEPENDENT = {
     "linear": lambda r: (x := normal(r), 0.4 * x + normal(r), {}),
     "quadratic": lambda r: (x := normal(r), x**2 + normal(r), {}),
     "x sets y's spread": lambda r: (x := normal(r), x * normal(r), {}),
-}  # fmt: skip
+}
 TWO_SAMPLE_TESTS = {
-    "energy": rs.multivariate_test,
-    "MMD": lambda *xy, **o: rs.multivariate_test(*xy, statistic="mmd", **o),
-    "PERMANOVA": lambda *xy, **o: rs.permanova_test(
+    Row("multivariate_test"): rs.multivariate_test,
+    Row("multivariate_test", '"mmd"'): partial(rs.multivariate_test, statistic="mmd"),
+    PERMANOVA: lambda *xy, **o: rs.permanova_test(
         np.vstack(xy), np.repeat([0, 1], [*map(len, xy)]), metric="euclidean",
         **{name: np.concatenate(x) if isinstance(x, tuple) else x for name, x in o.items()},
     ),
 }  # fmt: skip
 PAIRED_TESTS = {
-    "distance correlation": rs.independence_test,
-    "HSIC": lambda *xy, **o: rs.independence_test(*xy, "hsic", **o),
-    "Mantel": lambda *xy, **o: rs.mantel_test(*map(pdist, xy), **o),
+    Row("independence_test"): rs.independence_test,
+    Row("independence_test", '"hsic"'): partial(rs.independence_test, statistic="hsic"),
+    Row("mantel_test"): lambda *xy, **o: rs.mantel_test(*map(pdist, xy), **o),
 }
 
 
-def rejections(heading, cases, tests, simulations):
-    yield f"| {heading} | " + " | ".join(tests) + " |"
-    yield "|---|" + "--:|" * len(tests)
-    for title, draw in cases.items():
+def rejections(tests, nulls, draw, simulations):
+    """`nulls` are the tests whose null hypothesis is true."""
 
-        def trial(rng, draw=draw):
-            *samples, options = draw(rng)
-            options |= {"n_resamples": RESAMPLES, "rng": rng, "workers": 1}
-            return [test(*samples, **options).pvalue for test in tests.values()]
+    def trial(rng):
+        *samples, options = draw(rng)
+        options |= {"n_resamples": RESAMPLES, "rng": rng, "workers": 1}
+        return [test(*samples, **options).pvalue for test in tests.values()]
 
-        rates = percents(title, trial, simulations)
-        yield f"| {title} | " + " | ".join(f"{x:.1f}" for x in rates) + " |"
+    for row, p in zip(tests, pvalues(trial, simulations), strict=True):
+        yield rejected(row, p, row in nulls)
 
 
-TABLES = {
-    "permanova": permanova_table,
-    "vectors": lambda count: rejections("What differs", TWO_SAMPLES, TWO_SAMPLE_TESTS, count),
-    "dependence": lambda count: rejections("Dependence", PAIRED, PAIRED_TESTS, count),
+STUDIES = {"permanova": Study(of_permanova, DESIGNS, 1000)} | {
+    name: Study(partial(rejections, tests, nulls), designs, 1000)
+    for name, tests, nulls, designs in [
+        ("alike", TWO_SAMPLE_TESTS, TWO_SAMPLE_TESTS, ALIKE),
+        ("same means", TWO_SAMPLE_TESTS, [PERMANOVA], SAME_MEANS),
+        ("shifted", TWO_SAMPLE_TESTS, [], SHIFTED),
+        ("independent", PAIRED_TESTS, PAIRED_TESTS, INDEPENDENT),
+        ("dependent", PAIRED_TESTS, [], DEPENDENT),
+    ]
 }
-
-if __name__ == "__main__":
-    args = arguments(__doc__, 1000, "for each cell", TABLES)
-    for name in [args.only] if args.only else TABLES:
-        write_section("validity.md", name, TABLES[name](args.simulations), args.write)

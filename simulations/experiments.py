@@ -1,15 +1,13 @@
 """Family-wise error, joint coverage and power of many arms, covariates and bands."""
 
-import argparse
-import warnings
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.sweep import CHUNK, POPULATIONS
+from simulations.records import ANY_FALSE, ANY_MISS, MISS, Row, Study, percent, record
+from simulations.sweep import POPULATIONS, populations
 
 RESAMPLES = 999
 # The share of a metric's latent variance that all metrics have in common, and that a cluster has.
@@ -76,17 +74,20 @@ class Arms:
             np.broadcast_to(truth == 0, result.pvalue.shape),
             result.adjusted_pvalue <= 0.05,
         )
-        power = found[~null].mean() if not null.all() else np.nan
-        return found[null].any(), misses(result.adjusted_interval, truth).any(), power
+        return found[null].any(), misses(result.adjusted_interval, truth).any(), found[~null]
+
+    def records(self, false, missed, found):
+        row = partial(Row, "compare", 'many arms, adjust="max-t"')
+        return record(row(ANY_FALSE), false, power=percent(found)), record(row(ANY_MISS), missed)
 
 
 ALL = {"pairs": "all"}
 ARMS = {
     "3 arms of 10, all pairs": Arms([10] * 3, options=ALL),
     "4 arms of 100, 5 metrics": Arms([100] * 4, 5),
-    "the same, one null arm with SD 3": Arms([100] * 4, 5, 3),
+    "4 arms of 100, 5 metrics, a null arm with SD 3": Arms([100] * 4, 5, 3),
     "400 + 3 arms of 40, 5 metrics": Arms([400, 40, 40, 40], 5),
-    "the same, one small null arm with SD 3": Arms([400, 40, 40, 40], 5, 3),
+    "400 + 3 arms of 40, 5 metrics, a small null arm with SD 3": Arms([400, 40, 40, 40], 5, 3),
     "8 arms of 20 to 160, all pairs": Arms([*range(20, 161, 20)], options=ALL),
     "3 arms of 50, 100 metrics": Arms([50] * 3, 100),
     "4 arms of 30 clusters of 4, 5 metrics": Arms([120] * 4, 5, cluster_size=4),
@@ -128,6 +129,10 @@ class Band:
             misses(x, truth).any() for x in (result.adjusted_interval, result.confidence_interval)
         ]
 
+    def records(self, band, pointwise):
+        yield record(Row("bootstrap", 'bands, adjust="max-t"', ANY_MISS), band)
+        yield record(Row("bootstrap", "bands, unadjusted", ANY_MISS, baseline=True), pointwise)
+
 
 BANDS = {
     "means, 20 rows, 5 outputs": Band(20, 5),
@@ -159,7 +164,7 @@ class Adjusted:
     spread = 1
 
     def trial(self, population, rng):
-        """Features share a covariate, so a call is only a few data sets."""
+        """Features share a covariate, so a call is only ten data sets."""
         arm, rows = np.arange(2).repeat(self.sizes), np.arange(sum(self.sizes))
         clusters = rows // self.cluster_size if self.cluster_size else None
         units = rows if clusters is None else clusters
@@ -181,7 +186,11 @@ class Adjusted:
         )
         widths = [np.median(np.diff(x.confidence_interval, axis=0)) for x in (adjusted, plain)]
         missed = misses(adjusted.confidence_interval, 0)
-        return np.mean(adjusted.pvalue <= 0.05), missed.mean(), widths[0] / widths[1]
+        return adjusted.pvalue <= 0.05, missed, widths[0] / widths[1]
+
+    def records(self, false, missed, widths):
+        row, width = Row("compare", "covariates="), percent(widths[~np.isnan(widths)])
+        return record(row, false), record(row._replace(counted=MISS), missed, relative_width=width)
 
 
 COVARIATES = {
@@ -195,39 +204,20 @@ COVARIATES = {
     "a lift, 200 + 200": Adjusted((200, 200), relative=True),
     "a ratio, 200 + 200": Adjusted((200, 200), ratio=True),
 }
-TABLES = {"many arms": ARMS, "bands": BANDS, "covariates": COVARIATES}
 
 
-def cell(design, population, simulations):
-    # Events with one rate have one variance, and a median of 0.
-    if population == "rare events" and design.spread != 1:
-        return ""
-    if population in list(POPULATIONS)[2:] and getattr(design, "statistic", "") == "median":
-        return ""
-    rng = np.random.default_rng(CHUNK)
-    rates = 100 * np.nanmean([design.trial(population, rng) for _ in range(simulations)], axis=0)
-    *errors, last = rates
-    return ", ".join(f"{x:.1f}" for x in errors) + f" ({last:.0f})"
+def simulated(design, simulations):
+    median = getattr(design, "statistic", "") == "median"
+    # The last two populations have a median of 0, whatever their level.
+    for population in populations(design.spread != 1)[: 2 if median else None]:
+        rng = np.random.default_rng(250)
+        trials = [design.trial(population, rng) for _ in range(simulations)]
+        for own in design.records(*map(np.hstack, zip(*trials, strict=True))):
+            yield own | {"population": population}
 
 
-def table(cases, simulations):
-    yield "| Design | " + " | ".join(POPULATIONS) + " |"
-    yield "|---|" + "--:|" * len(POPULATIONS)
-    for title, design in cases.items():
-        yield f"| {title} | " + " | ".join(cell(design, x, simulations) for x in POPULATIONS) + " |"
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=200)
-    parser.add_argument("--only", default="", help="the tables whose names hold this text")
-    parser.add_argument("--rows", default="", help="the rows whose titles hold this text")
-    parser.add_argument("--write", action="store_true", help="put the tables in docs/validity.md")
-    args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for name in (x for x in TABLES if args.only in x):
-        print(name)
-        cases = {title: x for title, x in TABLES[name].items() if args.rows in title}
-        write_section(
-            "validity.md", name, table(cases, args.simulations), args.write and not args.rows
-        )
+STUDIES = {
+    "many arms": Study(simulated, ARMS, 200),
+    "covariates": Study(simulated, COVARIATES, 100),
+    "bands": Study(simulated, BANDS, 200),
+}

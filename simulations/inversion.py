@@ -1,12 +1,12 @@
 """How often the intervals that invert a test miss a true effect that is not 0."""
 
 from functools import partial
+from math import ceil
 
 import numpy as np
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.arguments import arguments
+from simulations.records import ANY_MISS, MISS, Row, Study, record
 
 # A centred, unit-variance error from a normal one.
 ERRORS = {
@@ -53,20 +53,25 @@ def clustered_groups(errors, rng):
 
 STRATA = np.arange(24) % 4, np.arange(36) % 4
 POINTWISE = {
-    "one sample of 20": partial(one_sample, n=20),
-    "one sample of 100": partial(one_sample, n=100),
-    "12 pairs": partial(paired, n=12),
-    '12 pairs, `"rank"`': partial(paired, n=12, statistic="rank"),
-    "10 + 10": partial(two_samples, sizes=(10, 10)),
-    "15 + 60, SD 2:1": partial(two_samples, sizes=(15, 60), spread=2),
-    '15 + 30, `"rank"`': partial(two_samples, sizes=(15, 30), statistic="rank"),
-    '15 + 30, `"median"`': partial(two_samples, sizes=(15, 30), statistic="median"),
-    "24 + 36 in 4 strata": partial(two_samples, sizes=(24, 36), strata=STRATA),
-    "8 + 12 clusters": clustered_groups,
-    "regression, 60 rows": partial(regression, n=60),
-    "regression, 30 clusters": partial(wild, count=30),
-    "wild bootstrap, 30 clusters": partial(wild, count=30, symmetric=True),
-    "wild bootstrap, 8 clusters": partial(wild, count=8, symmetric=True),
+    "one_sample_test": {f"{n} rows": partial(one_sample, n=n) for n in (20, 100)},
+    "paired_test": {
+        "12 pairs": partial(paired, n=12),
+        '12 pairs, "rank"': partial(paired, n=12, statistic="rank"),
+    },
+    "two_sample_test": {
+        "10 + 10": partial(two_samples, sizes=(10, 10)),
+        "15 + 60, SD 2:1": partial(two_samples, sizes=(15, 60), spread=2),
+        '15 + 30, "rank"': partial(two_samples, sizes=(15, 30), statistic="rank"),
+        '15 + 30, "median"': partial(two_samples, sizes=(15, 30), statistic="median"),
+        "24 + 36 in 4 strata": partial(two_samples, sizes=(24, 36), strata=STRATA),
+        "8 + 12 clusters": clustered_groups,
+    },
+    "regression_test": {
+        "60 rows": partial(regression, n=60),
+        "30 clusters": partial(wild, count=30),
+        "wild bootstrap, 30 clusters": partial(wild, count=30, symmetric=True),
+        "wild bootstrap, 8 clusters": partial(wild, count=8, symmetric=True),
+    },
 }
 # Each with its number of features.
 SIMULTANEOUS = {
@@ -90,28 +95,22 @@ def misses(call, shape, features, seed, correlation=0.0, **options):
     return (low > EFFECT) | (high < EFFECT)
 
 
-def pointwise(call, shape, simulations):
+def pointwise(row, call, simulations):
     """Each feature is a data set, and each 50 have a design of their own."""
-    return np.mean([misses(call, shape, 50, seed) for seed in range(simulations // 50)])
+    for name, shape in ERRORS.items():
+        each = [misses(call, shape, 50, seed) for seed in range(ceil(simulations / 50))]
+        yield record(row, np.ravel(each), name)
 
 
-def simultaneous(case, shape, simulations):
-    call, features = case
-    each = partial(misses, call, shape, features, correlation=0.3, adjust="max-t")
-    return np.mean([each(seed).any() for seed in range(simulations // 8)])
+def simultaneous(design, simulations):
+    call, features = design
+    row = Row("those four tests", 'confidence_level=, adjust="max-t"', ANY_MISS)
+    for name, shape in ERRORS.items():
+        each = partial(misses, call, shape, features, correlation=0.3, adjust="max-t")
+        yield record(row, [each(seed).any() for seed in range(simulations)], name)
 
 
-def table(rate, cases, simulations):
-    yield "| Design | " + " | ".join(ERRORS) + " |"
-    yield "|---|" + "--:|" * len(ERRORS)
-    for name, case in cases.items():
-        cells = (f"{100 * rate(case, shape, simulations):.1f}" for shape in ERRORS.values())
-        yield f"| {name} | " + " | ".join(cells) + " |"
-
-
-TABLES = {"inverted": (pointwise, POINTWISE), "inverted, max-t": (simultaneous, SIMULTANEOUS)}
-
-if __name__ == "__main__":
-    args = arguments(__doc__, 4000, "max-t runs an eighth", TABLES)
-    for name in [args.only] if args.only else TABLES:
-        write_section("validity.md", name, table(*TABLES[name], args.simulations), args.write)
+STUDIES = {
+    call: Study(partial(pointwise, Row(call, "confidence_level=", MISS)), designs, 4000)
+    for call, designs in POINTWISE.items()
+} | {"max-t": Study(simultaneous, SIMULTANEOUS, 500)}

@@ -1,7 +1,5 @@
-"""Measures the family-wise error of each method for maps. Run it by `ci/validate maps`."""
+"""Measures the family-wise error of each method for maps."""
 
-import argparse
-import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -9,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.sweep import CLUSTER, ONE, TWO
+from simulations.records import ANY_FALSE, Row, Study, record
+from simulations.sweep import CLUSTER, ONE, TWO, pick
 
 SHAPE, RESAMPLES = (16, 12), 99
 METHODS = "cluster-mass", "cluster-size", "tfce"
@@ -24,7 +22,10 @@ def field(rng, n, width):
 
 
 def draw(design, population, rng):
-    """A cluster's own effect, in each group, is smoother than its rows' noise."""
+    """A cluster's own effect, in each group, is smoother than its rows' noise.
+
+    A "mixed" map is half normal and half rare events.
+    """
     z = field(rng, design.n, 1.5)
     if design.clusters is not None:
         cells = np.unique(design.clusters * 9 + design.group, return_inverse=True)[1]
@@ -42,9 +43,9 @@ def means(population):
     return np.where(rare, 0.05, 1)[:, None] + np.zeros(SHAPE)
 
 
-def one_sample(design, population, rng, **options):
+def one_sample(design, population, rng):
     x = draw(design, population, rng)
-    return partial(rs.one_sample_test, x, means(population), **design.labels, **options)
+    return partial(rs.one_sample_test, x, means(population), **design.labels)
 
 
 def paired_with_gaps(design, population, rng):
@@ -70,7 +71,6 @@ SHARED = "20 shared clusters of 1 + 5"
 CASES = {
     "one sample, 15 rows": (one_sample, ONE["15 rows"]),
     "one sample, 100 rows": (one_sample, ONE["100 rows"]),
-    'one sample, 100 rows, `"t"`': (partial(one_sample, statistic="t"), ONE["100 rows"]),
     "15 pairs, with gaps": (paired_with_gaps, ONE["15 rows"]),
     "two samples, 20 + 80": (two, TWO["20 + 80"]),
     "two samples, 20 + 80, SD 2:1": (two, TWO["20 + 80, SD 2:1"]),
@@ -83,39 +83,26 @@ CASES = {
     "regression, 20 + 80": (regression, TWO["20 + 80"]),
     f"regression, {SHARED}": (regression, TWO[SHARED]),
 }
-COLUMNS = "normal", "skewed", "mixed"
 
 
-def cell(make, design, population, simulations):
-    """Each method's share of data sets with any adjusted p-value at or under 5%."""
-    errors = np.zeros(len(METHODS))
-    for seed in range(simulations):
-        call = make(design, population, np.random.default_rng([seed, design.n]))
-        for at, method in enumerate(METHODS):
-            p = call(adjust=method, n_resamples=RESAMPLES, rng=seed).adjusted_pvalue
-            errors[at] += (p <= 0.05).any()
-    return ", ".join(f"**{x:.1f}**" if x > 7.5 else f"{x:.1f}" for x in 100 * errors / simulations)
+def family_wise(design, simulations, note="", **options):
+    make, design = design
+    # Events with one rate have one variance.
+    for population in ["normal", "skewed"] + ["mixed"] * (design.spread == 1):
+        errors = {method: [] for method in METHODS}
+        for seed in range(simulations):
+            call = make(design, population, np.random.default_rng([seed, design.n]))
+            for method, own in errors.items():
+                result = call(adjust=method, n_resamples=RESAMPLES, rng=seed, **options)
+                own.append((result.adjusted_pvalue <= 0.05).any())
+        for method, own in errors.items():
+            row = Row("tests of maps", f'{note}adjust="{method}"', ANY_FALSE, bool(options))
+            yield record(row, own, population)
 
 
-def table(titles, simulations):
-    yield "| Design | " + " | ".join(COLUMNS) + " |"
-    yield "|---|" + "--:|" * len(COLUMNS)
-    for title in titles:
-        make, design = CASES[title]
-        # Events with one rate have one variance.
-        cells = (
-            cell(make, design, x, simulations) if design.spread == 1 or x != "mixed" else ""
-            for x in COLUMNS
-        )
-        yield f"| {title} | " + " | ".join(cells) + " |"
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=1000)
-    parser.add_argument("--only", default="", help="the rows whose names hold this text")
-    parser.add_argument("--write", action="store_true", help="put the table in docs/validity.md")
-    args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    lines = table([x for x in CASES if args.only in x], args.simulations)
-    write_section("validity.md", "maps", lines, args.write and not args.only)
+STUDIES = {
+    "default": Study(family_wise, CASES, 1000),
+    "Student's t": Study(
+        partial(family_wise, note='"t", ', statistic="t"), pick(CASES, "one sample, 100 rows"), 1000
+    ),
+}

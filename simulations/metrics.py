@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 
 import numpy as np
 from scipy.signal import lfilter
 from scipy.special import ndtri
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.arguments import arguments
-from simulations.sweep import INTERVAL_RESAMPLES, cell, misses
+from simulations.records import MISS, Row, Study, tailed
+from simulations.sweep import INTERVAL_RESAMPLES, misses
 
 # Data sets that share their labels and resamples, and the rows that stand for the population.
 CHUNK, POPULATION = 10, 1_000_000
@@ -84,14 +84,13 @@ def missed(trial, name, design, simulations):
     rng, rows = np.random.default_rng(0), []
     whole = replace(design, n=POPULATION, cluster=0, shared=False, series=False)
     true = trial(name, whole, rng, 1, n_resamples=2, method="percentile", rng=0).estimate
-    for seed in range(simulations // CHUNK):
+    for seed in range(ceil(simulations / CHUNK)):
         try:
             result = trial(name, design, rng, CHUNK, n_resamples=INTERVAL_RESAMPLES, rng=seed)
         except ValueError:  # The statistic is undefined, as recall is without a positive label.
             continue
         rows.append(misses(result, true))
-    down, up, refused, width = map(np.concatenate, zip(*rows, strict=True))
-    return cell(down, up, refused, f"{np.nanmedian(width):.2f}".replace("inf", "∞"))
+    return np.hstack(rows)
 
 
 CASES = {
@@ -116,23 +115,19 @@ ARMS = {
     "20 shared clusters of 5 + 5": Design(200, 0.1, 0.5, 10, shared=True),
 }
 METRICS = ["accuracy", "precision", "recall", "f1", "average_precision"]
-TABLES = {
-    "effect sizes": (groups, ["cohens_d", "cliffs_delta", "risk_ratio", "odds_ratio"], ARMS),
-    "one model": (partial(models, 1), METRICS, CASES),
-    "two models": (partial(models, 2), METRICS, CASES),
+EFFECTS = ["cohens_d", "cliffs_delta", "risk_ratio", "odds_ratio"]
+
+
+def each(row, trial, names, design, simulations):
+    for name in names:
+        yield tailed(row, missed(trial, name, design, simulations), target=f'"{name}"')
+
+
+STUDIES = {
+    name: Study(partial(each, Row(call, name, MISS), trial, names), designs, 1000)
+    for name, call, trial, names, designs in [
+        ("effect sizes", "compare", groups, EFFECTS, ARMS),
+        ("a model's metrics", "bootstrap", partial(models, 1), METRICS, CASES),
+        ("differences in metrics", "bootstrap", partial(models, 2), METRICS, CASES),
+    ]
 }
-
-
-def table(trial, names, designs, simulations):
-    yield "| Design | " + " | ".join(f'`"{name}"`' for name in names) + " |"
-    yield "|---|" + "--:|" * len(names)
-    for title, design in designs.items():
-        cells = (missed(trial, name, design, simulations) for name in names)
-        yield f"| {title} | " + " | ".join(cells) + " |"
-
-
-if __name__ == "__main__":
-    args = arguments(__doc__, 1000, f"a multiple of {CHUNK}")
-    for name in (x for x in TABLES if args.only in x):
-        print(name)
-        write_section("validity.md", name, table(*TABLES[name], args.simulations), args.write)

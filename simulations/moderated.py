@@ -1,12 +1,11 @@
-"""Measures the moderated t's error rates and power. Run it by `ci/validate moderated`."""
+"""Error rates and power of the moderated t, beside Student's."""
 
 from functools import partial
 
 import numpy as np
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.arguments import arguments
+from simulations.records import ANY_FALSE, FALSE, FDR, Row, Study, percent, record
 
 FEATURES, REAL, RESAMPLES = 500, 25, 999
 
@@ -102,21 +101,15 @@ def outcomes(call, statistic, seed):
     )
 
 
-def table(titles, simulations):
-    yield "| Design | Each feature | Max-t | Pooled FDR | Found by max-t | Found by FDR |"
-    yield "|---|" + "--:|" * 5
-    for title in titles:
-        calls = (CASES[title](np.random.default_rng(seed)) for seed in range(simulations))
-        each = [
-            [outcomes(x, name, at) for name in ("moderated", "t")] for at, x in enumerate(calls)
-        ]
-        own, plain = 100 * np.mean(each, axis=0)
-        errors = [f"**{x:.1f}**" if x > 7.5 else f"{x:.1f}" for x in own[:3]]
-        cells = zip([*errors, *(f"{x:.0f}" for x in own[3:])], plain, strict=True)
-        yield f"| {title} | " + " | ".join(f"{x} ({y:.0f})" for x, y in cells) + " |"
+def rates(make, simulations):
+    for statistic in ("moderated", "t"):
+        each = [outcomes(make(np.random.default_rng(x)), statistic, x) for x in range(simulations)]
+        alone, any_false, share, by_maxima, by_fdr = np.transpose(each)
+        row = partial(Row, "tests of 500 features", baseline=statistic == "t")
+        name = f'"{statistic}"'
+        yield record(row(name, FALSE), alone)
+        yield record(row(f'{name}, adjust="max-t"', ANY_FALSE), any_false, power=percent(by_maxima))
+        yield record(row(f'{name}, adjust="pooled-fdr"', FDR), share, power=percent(by_fdr))
 
 
-if __name__ == "__main__":
-    args = arguments(__doc__, 1000, "for each row")
-    lines = table([x for x in CASES if args.only in x], args.simulations)
-    write_section("validity.md", "moderated", lines, args.write and not args.only)
+STUDIES = {"moderated": Study(rates, CASES, 1000)}

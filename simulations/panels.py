@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.arguments import arguments
-from simulations.sweep import CHUNK, POPULATIONS, pvalue_cell, rejections, table
+from simulations.records import ANY_FALSE, Row, Study
+from simulations.sweep import CHUNK, POPULATIONS, of_test, rejections
 
 YEARS = 6
 # The latent effect, and how a state's or county's shock carries over to the next year.
@@ -24,7 +23,10 @@ def shocks(rng, units):
 
 @dataclass
 class Panel:
-    """Counties in states. The first states are treated, from the third, fourth or fifth year."""
+    """Counties in states. The first states are treated, from the third, fourth or fifth year.
+
+    If `clustered`, half of a row's latent variance comes from its state's and its county's shocks.
+    """
 
     counties: list[int]
     treated: int
@@ -115,16 +117,17 @@ def scan(design, population, rng, effect, /, **options):
 
 
 SAMPLES = {"20 rows": Sample(20), "100 rows": Sample(100), "30 clusters of 4": Sample(120, 4)}
-TABLES = {
-    "fixed effects": (panel, PANELS | INDEPENDENT),
-    "wild cluster bootstrap": (partial(panel, errors="symmetric"), PANELS),
-    "intercept": (intercept, SAMPLES),
-    "scan": (scan, {"40 rows": Sample(40), "100 rows": Sample(100)}),
+regression = partial(Row, "regression_test")
+WILD = regression('absorb=, errors="symmetric"'), partial(panel, errors="symmetric")
+STUDIES = {
+    "fixed effects": Study(
+        partial(of_test, regression("absorb="), panel), PANELS | INDEPENDENT, 2000
+    ),
+    "wild cluster bootstrap": Study(partial(of_test, *WILD), PANELS, 2000),
+    "intercept": Study(partial(of_test, regression("the intercept"), intercept), SAMPLES, 2000),
+    "scan": Study(
+        partial(of_test, regression('each=True, adjust="max-t"', ANY_FALSE), scan),
+        {"40 rows": Sample(40), "100 rows": Sample(100)},
+        2000,
+    ),
 }
-
-if __name__ == "__main__":
-    args = arguments(__doc__, 2000, f"a multiple of {CHUNK}", page="regression.md")
-    for name in (x for x in TABLES if args.only in x):
-        print(name)
-        lines = table(*TABLES[name], pvalue_cell, args.simulations, {})
-        write_section("regression.md", name, lines, args.write)

@@ -1,12 +1,12 @@
-"""Measures stopped p-values and false discovery rates. Run it by `ci/validate stopping`."""
+"""The level of stopped p-values, and false discovery rates."""
 
 from functools import partial
+from math import ceil
 
 import numpy as np
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.arguments import arguments
+from simulations.records import FDR, Row, Study, percent, record
 
 # Each data set is a feature. Features share resamples, so each chunk gets a new seed.
 CHUNK, LEVELS = 500, (0.05, 0.01, 0.001)
@@ -94,7 +94,7 @@ FAMILIES = {
     "6 + 6, unlike distributions": (two_samples, unlike, 6, 6, 4, 1),
     "6 + 6, sparse counts": (two_samples, sparse, 6, 6, 4, 1),
     "6 + 6, 3% missing": (two_samples, gaps, 6, 6, 4, 1),
-    '6 + 6, `"mean"`, unlike units': (other_units, normal, 6, 6, 4, 1),
+    '6 + 6, "mean", unlike units': (other_units, normal, 6, 6, 4, 1),
     "6 + 6, SD 2:1": (two_samples, normal, 6, 6, 6, 2),
     "6 + 6, SD 3:1": (two_samples, normal, 6, 6, 9, 3),
     "6 + 6, lognormal, SD 2:1": (two_samples, skewed, 6, 6, 6, 2),
@@ -115,8 +115,8 @@ FAMILIES = {
     "20 + 20, SD 2:1": (two_samples, normal, 20, 20, 2.5, 2),
 }
 METHODS = {
-    '`"pooled-fdr"`': {"adjust": "pooled-fdr", "n_resamples": 999, "keep_distribution": False},
-    '`"fdr"`, `stop_after=20`': {"adjust": "fdr", "n_resamples": 49_999, "stop_after": 20},
+    'adjust="pooled-fdr"': {"adjust": "pooled-fdr", "n_resamples": 999, "keep_distribution": False},
+    'adjust="fdr", stop_after=20': {"adjust": "fdr", "n_resamples": 49_999, "stop_after": 20},
 }
 
 
@@ -130,22 +130,12 @@ def outcome(family, options, seed):
     return found[REAL:].sum() / max(found.sum(), 1), found[:REAL].mean()
 
 
-def discoveries(titles, simulations):
-    yield "| Design |" + "".join(f" {name}: false | found |" for name in METHODS)
-    yield "|---|" + "--:|" * 2 * len(METHODS)
-    for title in titles:
-        cells = []
-        for options in METHODS.values():
-            if "stop_after" in options and FAMILIES[title][2] < 20:  # No own p-value is small.
-                cells += ["", ""]
-                continue
-            each = 100 * np.array(
-                [outcome(FAMILIES[title], options, x) for x in range(simulations)]
-            )
-            (false, found), error = each.mean(0), each[:, 0].std() / simulations**0.5
-            cell = f"{false:.1f} ± {error:.1f}"
-            cells += [f"**{cell}**" if false > 7.5 else cell, f"{found:.0f}"]
-        yield f"| {title} | " + " | ".join(cells) + " |"
+def discoveries(family, simulations):
+    for method, options in METHODS.items():
+        # With fewer rows, no feature's own p-value can be small enough.
+        if "stop_after" not in options or family[2] >= 20:
+            false, found = np.transpose([outcome(family, options, x) for x in range(simulations)])
+            yield record(Row("tests of 20,000 features", method, FDR), false, power=percent(found))
 
 
 def difference(x, y, axis):
@@ -154,10 +144,10 @@ def difference(x, y, axis):
 
 # Each takes skewed data with no effect, and flags for a third of its rows.
 NULLS = {
-    "two samples, 10 + 20": (two_samples, 30),
-    "the same, one-sided": (partial(two_samples, alternative="greater"), 30),
-    "the same, a callable": (partial(two_samples, statistic=difference), 30),
-    "the same, tied ranks": (
+    "10 + 20": (two_samples, 30),
+    "10 + 20, one-sided": (partial(two_samples, alternative="greater"), 30),
+    "10 + 20, a callable": (partial(two_samples, statistic=difference), 30),
+    "10 + 20, tied ranks": (
         lambda y, x, **o: two_samples(y.round(), x, statistic="rank", **o),
         30,
     ),
@@ -169,24 +159,16 @@ NULLS = {
 }
 
 
-def sizes(simulations):
-    shown = ", ".join(f"{100 * x:g}" for x in LEVELS)
-    yield f"| Test | `stop_after=5`, at {shown}% | `stop_after=50`, at {shown}% |"
-    yield "|---|--:|--:|"
-    for title, (test, n) in NULLS.items():
-        cells, first = [], np.arange(n) < n // 3
-        for hits in (5, 50):
-            data = (skewed(np.random.default_rng(x), n, CHUNK) for x in range(simulations))
-            p = np.array(
-                [test(y, first, stop_after=hits, rng=x).pvalue for x, y in enumerate(data)]
-            )
-            cells.append(", ".join(f"{100 * (p <= x).mean():.2f}" for x in LEVELS))
-        yield f"| {title} | " + " | ".join(cells) + " |"
+def sizes(design, simulations):
+    test, n = design
+    first, row = np.arange(n) < n // 3, Row("any test", "stop_after=")
+    for hits in (5, 50):
+        data = (
+            skewed(np.random.default_rng(x), n, CHUNK) for x in range(ceil(simulations / CHUNK))
+        )
+        p = np.ravel([test(y, first, stop_after=hits, rng=x).pvalue for x, y in enumerate(data)])
+        for level in LEVELS:
+            yield record(row, p <= level, "skewed", target=f"stop_after={hits}", level=100 * level)
 
 
-if __name__ == "__main__":
-    args = arguments(__doc__, 40, f"families for each FDR, and chunks of {CHUNK} for each size")
-    if not args.only:
-        write_section("validity.md", "stopped sizes", sizes(args.simulations), args.write)
-    lines = discoveries([x for x in FAMILIES if args.only in x], args.simulations)
-    write_section("validity.md", "discoveries", lines, args.write and not args.only)
+STUDIES = {"sizes": Study(sizes, NULLS, 20_000), "discoveries": Study(discoveries, FAMILIES, 40)}

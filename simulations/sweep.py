@@ -1,15 +1,14 @@
-"""Measures each default's error rates and power over its designs. Run it by `ci/validate`."""
+"""Measures each default's error rates and power over its designs."""
 
-import argparse
-import warnings
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from math import ceil
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 import reshuffle as rs
-from doctools.pages import write_section
+from simulations.records import ANY_FALSE, MISS, Row, Study, percent, tailed
 
 # Each data set is a feature. Features share resamples, so each chunk gets a new seed.
 CHUNK, FAMILY = 250, 20
@@ -257,7 +256,7 @@ def bootstrap(statistic, design, population, rng, effect, /, **options):
 def simulate(trial, design, population, simulations, effect):
     """The trial's rows, or None if the design is refused."""
     chunks = []
-    for chunk in range(simulations // CHUNK):
+    for chunk in range(ceil(simulations / CHUNK)):
         rng = np.random.default_rng([chunk, effect, design.n, *population.encode()])
         seed = int(rng.integers(2**31))
         try:
@@ -267,41 +266,38 @@ def simulate(trial, design, population, simulations, effect):
     return np.hstack(chunks)
 
 
-def cell(down, up, refused, beside, tails=True):
-    if refused.all():
-        return "refused"
-    rate = np.mean(down + up)
-    text = f"**{100 * rate:.1f}**" if rate > 0.075 else f"{100 * rate:.1f}"
-    text += f" ({100 * down.mean():.1f}, {100 * up.mean():.1f})" * tails + f" {beside}"
-    return text + f"; {100 * refused.mean():.0f} refused" * int(refused.mean() > 0.005)
+def populations(unequal):
+    """Events with one rate have one variance."""
+    return [x for x in POPULATIONS if not (unequal and x == "rare events")]
 
 
-def pvalue_cell(run, tails=True):
-    null, moved = run(False), run(True)
+def with_power(row, null, moved, population):
     if null is None or moved is None:
-        return "refused"
-    return cell(*null[:3], f"{100 * np.mean(moved[0] + moved[1]):.0f}", tails)
+        return tailed(row, None, population)
+    found = tailed(row, null[:3], population, power=percent(moved[0] + moved[1]))
+    # An F has only one tail.
+    return found | {"lower": "", "upper": ""} if row.call == "k_sample_test" else found
 
 
-def interval_cell(run, effect=False):
-    rows = run(effect)
-    if rows is None:
-        return "refused"
-    down, up, refused, width = rows[-4:]
-    return cell(down, up, refused, f"{np.nanmedian(width):.2f}".replace("inf", "∞"))
+def of_test(row, trial, design, simulations):
+    for population in populations(design.spread != 1):
+        null, moved = (simulate(trial, design, population, simulations, x) for x in (False, True))
+        yield with_power(row, null, moved, population)
 
 
-def table(trial, cases, show, simulations, runs):
-    yield "| Design | " + " | ".join(POPULATIONS) + " |"
-    yield "|---|" + "--:|" * len(POPULATIONS)
-    for title, design in cases.items():
-        cells = []
-        for population in POPULATIONS:
-            run = cache(partial(simulate, trial, design, population, simulations))
-            # Events with one rate have one variance.
-            possible = design.spread == 1 or population != "rare events"
-            cells.append(show(runs.setdefault((trial, title, population), run)) if possible else "")
-        yield f"| {title} | " + " | ".join(cells) + " |"
+def of_compare(statistic, design, simulations):
+    trial = partial(compare, statistic)
+    for population in populations(design.spread != 1):
+        null, moved = (simulate(trial, design, population, simulations, x) for x in (False, True))
+        yield with_power(Row("compare", statistic), null, moved, population)
+        missed = None if moved is None else moved[3:]
+        yield tailed(Row("compare", statistic, MISS), missed, population)
+
+
+def of_bootstrap(statistic, design, simulations):
+    for population in POPULATIONS:
+        missed = simulate(partial(bootstrap, statistic), design, population, simulations, False)
+        yield tailed(Row("bootstrap", statistic, MISS), missed, population)
 
 
 def pick(cases, *titles):
@@ -325,51 +321,29 @@ FAMILIES = pick(
 )
 max_t = partial(family, adjust="max-t")
 two_samples, k_samples = partial(samples, rs.two_sample_test), partial(samples, rs.k_sample_test)
-TABLES = {
-    "one_sample_test": (partial(tested, one_sample), UNSTRATIFIED, pvalue_cell),
-    "paired_test": (partial(tested, paired), PAIRS, pvalue_cell),
-    "two_sample_test": (partial(tested, two_samples), TWO, pvalue_cell),
-    "k_sample_test": (partial(tested, k_samples), designs(3), partial(pvalue_cell, tails=False)),
-    "regression_test": (partial(tested, regression), TWO, pvalue_cell),
-    "correlation_test": (partial(tested, correlation), TWO, pvalue_cell),
-    "max-t, one sample": (
-        partial(max_t, one_sample),
-        pick(ONE, "15 rows", "100 rows", "30 clusters of 4", "20 unequal clusters"),
-        pvalue_cell,
-    ),
-    "max-t, pairs": (
-        partial(max_t, paired),
-        pick(PAIRS, "15 rows", "15 rows, SD 2:1", "100 rows, SD 2:1"),
-        pvalue_cell,
-    ),
-    "max-t, two samples": (partial(max_t, two_samples), FAMILIES, pvalue_cell),
-    "max-t, three samples": (
-        partial(max_t, k_samples),
-        pick(designs(3), "20 + 80", "20 + 80, SD 2:1"),
-        partial(pvalue_cell, tails=False),
-    ),
-    "max-t, regression": (partial(max_t, regression), FAMILIES, pvalue_cell),
+THREE = designs(3)
+TESTS = {
+    "one_sample_test": (one_sample, UNSTRATIFIED),
+    "paired_test": (paired, PAIRS),
+    "two_sample_test": (two_samples, TWO),
+    "k_sample_test": (k_samples, THREE),
+    "regression_test": (regression, TWO),
+    "correlation_test": (correlation, TWO),
 }
+MAX_T = {
+    "one_sample_test": pick(ONE, "15 rows", "100 rows", "30 clusters of 4", "20 unequal clusters"),
+    "paired_test": pick(PAIRS, "15 rows", "15 rows, SD 2:1", "100 rows, SD 2:1"),
+    "two_sample_test": FAMILIES,
+    "k_sample_test": pick(THREE, "20 + 80", "20 + 80, SD 2:1"),
+    "regression_test": FAMILIES,
+}
+STUDIES = {}
+for call, (test, cases) in TESTS.items():
+    STUDIES[call] = Study(partial(of_test, Row(call), partial(tested, test)), cases, 1000)
+for call, cases in MAX_T.items():
+    row, trial = Row(call, 'adjust="max-t"', ANY_FALSE), partial(max_t, TESTS[call][0])
+    STUDIES[f"max-t, {call}"] = Study(partial(of_test, row, trial), cases, 1000)
 for name in ("mean", "ratio", "median"):
-    both = partial(compare, name)
-    TABLES[f"compare {name}, p-value"] = both, TWO, pvalue_cell
-    TABLES[f"compare {name}, interval"] = both, TWO, partial(interval_cell, effect=True)
+    STUDIES[f"compare {name}"] = Study(partial(of_compare, name), TWO, 1000)
 for name in STATISTICS:
-    TABLES[f"bootstrap {name}"] = partial(bootstrap, name), ONE, interval_cell
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=1000, help=f"a multiple of {CHUNK}")
-    parser.add_argument("--only", default="", help="the tables whose names hold this text")
-    parser.add_argument("--write", action="store_true", help="put the tables in docs/validity.md")
-    args = parser.parse_args()
-    chosen, runs = [name for name in TABLES if args.only in name], {}
-    if not chosen:
-        parser.error(f"--only must be part of one of: {'; '.join(TABLES)}")
-    if args.simulations < CHUNK:
-        parser.error(f"--simulations must be at least {CHUNK}")
-    warnings.simplefilter("ignore")
-    for name in chosen:
-        print(name)
-        lines = table(*TABLES[name], args.simulations, runs)
-        write_section("validity.md", f"default {name}", lines, args.write)
+    STUDIES[f"bootstrap {name}"] = Study(partial(of_bootstrap, name), ONE, 1000)

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import stats
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.arguments import arguments
+from simulations.records import Row, Study, record
 
 NAMES = ("chi2", "g", "fisher")
 # The total, and the chances of each row and column.
@@ -33,10 +32,6 @@ COUNTED = {
 }  # fmt: skip
 
 
-def percent(pvalues, level=0.05):
-    return f"{100 * np.mean(np.asarray(pvalues) <= level):.1f}"
-
-
 def independent(rng, n, rows, columns):
     chances = np.outer(rows, columns)
     return rng.multinomial(n, chances.ravel() / chances.sum()).reshape(chances.shape)
@@ -47,45 +42,46 @@ def approximate(table):
     return stats.chi2_contingency(table, correction=False).pvalue
 
 
-def tables(simulations):
+def rates(drawn, names, rng):
+    for name in names:
+        test = partial(rs.contingency_test, statistic=name, n_resamples=999, rng=rng, workers=1)
+        errors = [test(x).pvalue <= 0.05 for x in drawn]
+        yield record(Row("contingency_test"), errors, target=f'"{name}"')
+    # SciPy has no strata, and gets their pooled table.
+    errors = [approximate(np.sum(x, axis=0) if isinstance(x, list) else x) <= 0.05 for x in drawn]
+    yield record(Row("scipy.stats.chi2_contingency", baseline=True), errors)
+
+
+def plain(design, simulations):
     rng = np.random.default_rng(1)
-    test = partial(rs.contingency_test, n_resamples=999, rng=rng, workers=1)
-    yield '| Table | `"chi2"` | `"g"` | `"fisher"` | SciPy, approximate |'
-    yield "|---|--:|--:|--:|--:|"
-
-    def row(title, drawn, names):
-        rates = [
-            percent([test(x, statistic=name).pvalue for x in drawn]) if name in names else ""
-            for name in NAMES
-        ]
-        pooled = [approximate(np.sum(x, axis=0) if isinstance(x, list) else x) for x in drawn]
-        return f"| {title} | {' | '.join(rates)} | {percent(pooled)} |"
-
-    for title, design in TABLES.items():
-        yield row(title, [independent(rng, *design) for _ in range(simulations)], NAMES)
-    for title, (strata, n, shape) in STRATIFIED.items():
-        margins = [[rng.dirichlet([2] * size) for size in shape] for _ in range(strata)]
-        drawn = [[independent(rng, n, *x) for x in margins] for _ in range(simulations)]
-        yield row(title, drawn, ("chi2", "fisher") if shape == (2, 2) else ("chi2",))
+    return rates([independent(rng, *design) for _ in range(simulations)], NAMES, rng)
 
 
-def counted(simulations):
-    """Each data set is a feature."""
-    rng, count = np.random.default_rng(1), 10 * simulations
-    yield "| Test | Counted, at 5% | Approximate | Counted, at 0.1% | Approximate |"
-    yield "|---|--:|--:|--:|--:|"
-    for title, (name, n1, n2, draw) in COUNTED.items():
-        x, y = draw(rng, (n1, count)), draw(rng, (n2, count))
-        ours = rs.two_sample_test(x, y, name, alternative="greater", n_resamples=np.inf)
-        peer = (stats.ttest_ind if name == "t" else stats.mannwhitneyu)(x, y, alternative="greater")
-        rates = [percent(own.pvalue, level) for level in (0.05, 0.001) for own in (ours, peer)]
-        yield f"| {title} | {' | '.join(rates)} |"
+def stratified(design, simulations):
+    (strata, n, shape), rng = design, np.random.default_rng(1)
+    margins = [[rng.dirichlet([2] * size) for size in shape] for _ in range(strata)]
+    drawn = [[independent(rng, n, *x) for x in margins] for _ in range(simulations)]
+    return rates(drawn, ("chi2", "fisher") if shape == (2, 2) else ("chi2",), rng)
 
 
-if __name__ == "__main__":
-    makers = {"contingency": tables, "counted": counted}
-    args = arguments(
-        __doc__, 2000, "the tables of each kind; counted tests get ten times as many", makers
-    )
-    for name in [args.only] if args.only else makers:
-        write_section("validity.md", name, makers[name](args.simulations), args.write)
+def counted(design, simulations):
+    """One-sided. Each data set is a feature."""
+    (name, *sizes, draw), rng = design, np.random.default_rng(1)
+    x, y = (draw(rng, (n, simulations)) for n in sizes)
+    peer = "ttest_ind" if name == "t" else "mannwhitneyu"
+    tests = {
+        Row("two_sample_test", "n_resamples=np.inf"): partial(
+            rs.two_sample_test, statistic=name, n_resamples=np.inf
+        ),
+        Row(f"scipy.stats.{peer}", baseline=True): getattr(stats, peer),
+    }
+    for row, test in tests.items():
+        p = test(x, y, alternative="greater").pvalue
+        yield from (record(row, p <= level / 100, level=level) for level in (5, 0.1))
+
+
+STUDIES = {
+    "tables": Study(plain, TABLES, 2000),
+    "strata": Study(stratified, STRATIFIED, 2000),
+    "counted": Study(counted, COUNTED, 20_000),
+}

@@ -106,9 +106,13 @@ def test_constant_and_alternating_series():
 
 def test_the_replication_shows_the_papers_rates():
     for series in ("m = 0", "m = 2"):
-        rates = replication.rejection_rates(series, 100, simulations=600, permutations=199)
-        for test, published in replication.PAPER[series].items():
-            assert abs(rates[test] - published[1]) < 3.5 * np.sqrt(published[1] / 600)
+        x = replication.simulate(series, 100, 600)
+        options = {"alternative": "greater", "n_resamples": 199}
+        for row, published in replication.PAPER[series].items():
+            rate = replication.rejection_rate(
+                rs.autocorrelation_test, x, **options, **replication.TESTS[row]
+            )
+            assert abs(rate - published[1]) < 3.5 * np.sqrt(published[1] / 600)
 
 
 def test_drift_is_warned_of_and_stationary_series_seldom_are():

@@ -1,13 +1,13 @@
-"""Measures false positives and coverage by simulation, beside SciPy's. Run it by `ci/validate`."""
+"""False positives and coverage of the defaults, the named methods and SciPy, on the same data."""
 
 from functools import partial
+from math import ceil
 
 import numpy as np
 from scipy import stats
 
 import reshuffle as rs
-from doctools.pages import write_section
-from simulations.arguments import arguments
+from simulations.records import ANY_FALSE, FALSE, MISS, Row, Study, record
 
 # Each data set is a feature. Features share resamples, so each chunk gets a new seed.
 CHUNK, RESAMPLES = 250, 999
@@ -30,6 +30,24 @@ POPULATIONS = {
         np.sqrt(2),
     ),
 }
+REGRESSIONS = {
+    "the default": {},
+    '"robust"': {"statistic": "robust"},
+    '"t"': {"statistic": "t"},
+    'errors="symmetric"': {"errors": "symmetric"},
+}
+
+
+def baseline(call, method, counted=FALSE):
+    return Row(call, method, counted, baseline=True)
+
+
+def named(call, name, counted=FALSE):
+    return baseline(call, "the default" if name == "auto" else f'"{name}"', counted)
+
+
+def scipy(method):
+    return baseline("scipy.stats.permutation_test", method)
 
 
 def draw(population, rng, n):
@@ -51,10 +69,12 @@ def one_sample(rng, population, n):
     # A skewed population's median and signed ranks are not centred where its mean is.
     names = ["auto", "t", "mean"] + ["median", "rank"] * (population != "skewed")
     calls = {
-        f'`"{name}"`': partial(rs.one_sample_test, x, statistic=name, clusters=labels)
+        named("one_sample_test", name): partial(
+            rs.one_sample_test, x, statistic=name, clusters=labels
+        )
         for name in names
     }
-    return calls | {"SciPy, mean": partial(scipy_test, (x,), np.mean, "samples")}
+    return calls | {scipy("one mean"): partial(scipy_test, (x,), np.mean, "samples")}
 
 
 def groups(rng, population, n, unequal):
@@ -75,14 +95,15 @@ def two_samples(rng, population, n, unequal=False):
         + ["ks"] * (not unequal and labels is None)
     )
     calls = {
-        f'`"{name}"`': partial(rs.two_sample_test, x, y, name, clusters=each) for name in names
+        named("two_sample_test", name): partial(rs.two_sample_test, x, y, name, clusters=each)
+        for name in names
     }
     if same_medians:
-        calls["`compare`, median"] = partial(
+        calls[baseline("compare", "median")] = partial(
             rs.compare, (values,), "median", groups=first, clusters=labels
         )
     return calls | {
-        "SciPy, mean": partial(
+        scipy("two means"): partial(
             scipy_test, (x, y), lambda x, y, axis: x.mean(axis) - y.mean(axis), "independent"
         )
     }
@@ -95,14 +116,12 @@ def models(rng, population, n, unequal=False):
     k_sample = partial(rs.k_sample_test, *samples, clusters=each)
     regression = partial(rs.regression_test, values + age[:, None], first, age, clusters=labels)
     calls = {
-        f'k samples, `"{name}"`': partial(k_sample, statistic=name)
+        named("k_sample_test", name): partial(k_sample, statistic=name)
         for name in ["auto", "welch", "f"] + ["rank"] * (not (unequal and population == "skewed"))
     }
     return calls | {
-        'regression, `"auto"`': regression,
-        'regression, `"robust"`': partial(regression, statistic="robust"),
-        'regression, `"t"`': partial(regression, statistic="t"),
-        "regression, symmetric": partial(regression, errors="symmetric"),
+        baseline("regression_test", name): partial(regression, **options)
+        for name, options in REGRESSIONS.items()
     }
 
 
@@ -113,11 +132,11 @@ def pearson(x, y, axis):
 def correlations(rng, population, n, dependent=False):
     x, y, labels = draw(population, rng, n), draw(population, rng, n), clusters(population, n)
     y = y * x if dependent else y
-    calls = {
-        f'`"{name}"`': partial(rs.correlation_test, x, y, name, clusters=labels)
-        for name in ("studentized", "pearson", "spearman")
+    test = partial(rs.correlation_test, x, y, clusters=labels)
+    calls = {named("correlation_test", "auto"): test} | {
+        named("correlation_test", name): partial(test, name) for name in ("pearson", "spearman")
     }
-    return calls | {"SciPy, Pearson": partial(scipy_test, (x, y), pearson, "pairings")}
+    return calls | {scipy("Pearson's r"): partial(scipy_test, (x, y), pearson, "pairings")}
 
 
 def intervals(statistic, rng, population, n):
@@ -129,105 +148,76 @@ def intervals(statistic, rng, population, n):
     ]
 
     def missed(call, **options):
+        """A NaN limit counts as a miss."""
         low, high = call(**options).confidence_interval
         return ~((low <= truth) & (truth <= high))
 
     methods = ("auto", "BCa", "percentile", "basic", "normal", "studentized")
     calls = {
-        method: partial(
+        named("bootstrap", method, MISS): partial(
             missed, partial(rs.bootstrap, data, statistic, method=method, clusters=labels)
         )
         for method in methods
     }
     return calls | {
-        "SciPy, BCa": partial(missed, partial(stats.bootstrap, data, theirs, batch=100))
-    }
-
-
-def table(make, cases, simulations):
-    """The share of false positives or misses. A rate past 7.5% is in bold."""
-    header = None
-    for title, population, n, *more in cases:
-        hits = {}
-        for seed in range(simulations // CHUNK):
-            rng = np.random.default_rng([seed, n, *title.encode()])
-            for name, call in make(rng, population, n, *more).items():
-                result = call(n_resamples=RESAMPLES, rng=seed)
-                hits.setdefault(name, []).append(
-                    result.pvalue <= 0.05 if hasattr(result, "pvalue") else result
-                )
-        if header is None:
-            header = list(hits)
-            yield "| Data | n | " + " | ".join(header) + " |"
-            yield "|---|--:|" + "--:|" * len(header)
-        yield (
-            f"| {title} | {n} | "
-            + " | ".join(percent(np.mean(hits[name])) if name in hits else "" for name in header)
-            + " |"
+        baseline("scipy.stats.bootstrap", "BCa", MISS): partial(
+            missed, partial(stats.bootstrap, data, theirs, batch=100)
         )
-
-
-def percent(rate):
-    return f"**{100 * rate:.1f}**" if rate > 0.075 else f"{100 * rate:.1f}"
-
-
-def family_wise(simulations):
-    first = np.arange(120) < 24
-    choices = {
-        '`"auto"`': {},
-        '`"robust"`': {"statistic": "robust"},
-        '`"t"`': {"statistic": "t"},
-        "symmetric": {"errors": "symmetric"},
     }
-    yield "| Errors | " + " | ".join(choices) + " |"
-    yield "|---|--:|--:|--:|--:|"
-    for population, spread in (("normal", 1), ("normal", 2), ("skewed", 1), ("skewed", 2)):
-        hits = []
-        for seed in range(simulations // 4):
+
+
+def rates(make, design, simulations):
+    """`make` gives a call for each row. It has a p-value, or says which intervals missed."""
+    n, populations, *more = design
+    for population in populations:
+        errors, title = {}, ", ".join([population, *more])
+        for seed in range(ceil(simulations / CHUNK)):
+            rng = np.random.default_rng([seed, n, *title.encode()])
+            for row, call in make(rng, population, n, *map(bool, more)).items():
+                result = call(n_resamples=RESAMPLES, rng=seed)
+                errors.setdefault(row, []).extend(
+                    result if row.counted == MISS else result.pvalue <= 0.05
+                )
+        yield from (record(row, own, population) for row, own in errors.items())
+
+
+def of_intervals(statistic, design, simulations):
+    for own in rates(partial(intervals, statistic), design, simulations):
+        yield own | {"target": statistic}
+
+
+def family_wise(spread, simulations):
+    """Of 100 features, with one covariate."""
+    first = np.arange(120) < 24
+    for population in ("normal", "skewed"):
+        errors = []
+        for seed in range(simulations):
             rng = np.random.default_rng(seed)
             y = draw(population, rng, 120)[:, :100] * np.where(first, spread, 1)[:, None]
             test = partial(
-                rs.regression_test,
-                y,
-                first,
-                rng.normal(size=120),
-                adjust="max-t",
-                n_resamples=RESAMPLES,
-                rng=seed,
-            )
-            hits.append(
-                [test(**options).adjusted_pvalue.min() <= 0.05 for options in choices.values()]
-            )
-        yield (
-            f"| {population}, SD {spread}:1 | "
-            + " | ".join(map(percent, np.mean(hits, axis=0)))
-            + " |"
-        )
+                rs.regression_test, y, first, rng.normal(size=120), adjust="max-t",
+                n_resamples=RESAMPLES, rng=seed,
+            )  # fmt: skip
+            errors.append([test(**x).adjusted_pvalue.min() <= 0.05 for x in REGRESSIONS.values()])
+        for name, own in zip(REGRESSIONS, np.transpose(errors), strict=True):
+            row = baseline("regression_test", f'{name}, adjust="max-t"', ANY_FALSE)
+            yield record(row, own, population)
 
 
-def plain_cases(small):
-    return [
-        (name, name, n)
-        for name in POPULATIONS
-        for n in ((50, 250) if "clusters" in name else (small, 200))
-    ]
+def sized(small):
+    """Each design's number of rows, and its populations."""
+    *independent, clustered = POPULATIONS
+    return {f"{n} rows": (n, independent) for n in (small, 200)} | {
+        f"{n} rows": (n, [clustered]) for n in (50, 250)
+    }
 
 
-UNEQUAL = [(f"{name}, SD 2:1", name, n, True) for name in ("normal", "skewed") for n in (25, 200)]
-DEPENDENT = [("dependent, uncorrelated", "normal", n, True) for n in (15, 200)]
-TABLES = {
-    "one sample": partial(table, one_sample, plain_cases(15)),
-    "two samples": partial(table, two_samples, plain_cases(25) + UNEQUAL),
-    "models": partial(table, models, plain_cases(25) + UNEQUAL),
-    "correlations": partial(table, correlations, plain_cases(15) + DEPENDENT),
-    "max-t": family_wise,
-    **{
-        name: partial(table, partial(intervals, name), plain_cases(15))
-        for name in ("mean", "median", "std")
-    },
-}
-
-if __name__ == "__main__":
-    args = arguments(__doc__, 2000, f"a multiple of {CHUNK}", TABLES)
-    for name in [args.only] if args.only else TABLES:
-        write_section("validity.md", name, TABLES[name](args.simulations), args.write)
+UNEQUAL = {f"{n} rows, SD 2:1": (n, ["normal", "skewed"], "SD 2:1") for n in (25, 200)}
+DEPENDENT = {f"{n} rows, y = x · noise": (n, ["normal"], "dependent") for n in (15, 200)}
+STUDIES = {
+    "one sample": Study(partial(rates, one_sample), sized(15), 2000),
+    "two samples": Study(partial(rates, two_samples), sized(25) | UNEQUAL, 2000),
+    "models": Study(partial(rates, models), sized(25) | UNEQUAL, 2000),
+    "max-t": Study(family_wise, {"24 + 96": 1, "24 + 96, SD 2:1": 2}, 500),
+    "correlations": Study(partial(rates, correlations), sized(15) | DEPENDENT, 2000),
+} | {x: Study(partial(of_intervals, x), sized(15), 2000) for x in ("mean", "median", "std")}
