@@ -1,5 +1,6 @@
-"""Error rates and power of regressions with fixed effects, of the intercept, and of scans."""
+"""Error rates and power of regressions with fixed effects, the intercept, scans and leverage."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -116,6 +117,58 @@ def scan(design, population, rng, effect, /, **options):
     return down & ~up, up, np.isnan(result.pvalue).any(axis=0)
 
 
+@dataclass
+class Predictor:
+    """The errors' SD is the predictor's size to this power."""
+
+    n: int
+    draw: Callable
+    power: float
+
+    @property
+    def spread(self):
+        return 1 + self.power
+
+
+def far_out(test, design, population, rng, effect, /, **options):
+    """Each fifth of the data sets has a predictor of its own."""
+
+    def pvalues(z):
+        x = design.draw(rng, design.n)[:, None]
+        z = z + effect * 2.8 * (x - x.mean()) / np.linalg.norm(x - x.mean())
+        y = POPULATIONS[population](z, 1, abs(x) ** design.power)
+        return np.ravel(test(y, x[:, 0], **options).pvalue)
+
+    p = np.hstack([*map(pvalues, np.split(rng.normal(size=(design.n, CHUNK)), 5, axis=1))])
+    return p < 0, p <= 0.05, np.isnan(p)
+
+
+def of_predictors(design, simulations):
+    for row, test in OF_PREDICTORS.items():
+        for own in of_test(row, partial(far_out, test), design, simulations):
+            yield own | {"lower": "", "upper": ""}
+
+
+LONG_TAIL = "a long-tailed predictor"
+OF_PREDICTORS = {
+    Row("regression_test", LONG_TAIL): rs.regression_test,
+    Row("anova_test", LONG_TAIL): lambda y, x, **o: rs.anova_test(y, "x", {"x": x}, **o),
+    Row("correlation_test", LONG_TAIL): rs.correlation_test,
+    Row("regression_test", f'"robust", {LONG_TAIL}', baseline=True): partial(
+        rs.regression_test, statistic="robust"
+    ),
+}
+DRAWS = {
+    "exponential": lambda rng, n: rng.exponential(size=n),
+    "lognormal": lambda rng, n: rng.lognormal(size=n),
+    "t₃": lambda rng, n: rng.standard_t(3, n),
+}
+PREDICTORS = {
+    f"{n} rows, {name} x{spread}": Predictor(n, draw, power)
+    for name, draw in DRAWS.items()
+    for n in (30, 100)
+    for spread, power in {"": 0, ", SD ∝ √x": 0.5, ", SD ∝ x": 1}.items()
+}
 SAMPLES = {"20 rows": Sample(20), "100 rows": Sample(100), "30 clusters of 4": Sample(120, 4)}
 regression = partial(Row, "regression_test")
 WILD = regression('absorb=, errors="symmetric"'), partial(panel, errors="symmetric")
@@ -125,6 +178,7 @@ STUDIES = {
     ),
     "wild cluster bootstrap": Study(partial(of_test, *WILD), PANELS, 2000),
     "intercept": Study(partial(of_test, regression("the intercept"), intercept), SAMPLES, 2000),
+    "predictors": Study(of_predictors, PREDICTORS, 1000),
     "scan": Study(
         partial(of_test, regression('each=True, adjust="max-t"', ANY_FALSE), scan),
         {"40 rows": Sample(40), "100 rows": Sample(100)},
