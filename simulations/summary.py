@@ -45,7 +45,7 @@ def summarised(cells):
 def validity(cells):
     yield f"| Call | Counted | Settings | Median | Over {LIMIT} | Worst | Its setting |"
     yield "|---|---|--:|--:|--:|--:|---|"
-    for baseline, heading in ("False", "Defaults"), ("True", "For comparison"):
+    for baseline, heading in ("False", "Defaults and keywords"), ("True", "For comparison"):
         yield f"| **{heading}** |" + " |" * 6
         rows = {}
         for x in cells:
