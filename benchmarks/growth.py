@@ -8,8 +8,10 @@ from functools import partial
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 from scipy.spatial.distance import pdist
-from sklearn.linear_model import Ridge
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import reshuffle as rs
 from benchmarks.jobs import normal
@@ -30,11 +32,41 @@ def mean(x, axis):
     return x.mean(axis)
 
 
+def labels(x, size):
+    """Runs of `size` rows."""
+    return np.arange(len(x)) // size
+
+
+def on_map(adjust):
+    return lambda x, _, **o: rs.one_sample_test(x.reshape(len(x), -1, 64), adjust=adjust, **o)
+
+
+def factorial(x, y, **options):
+    data = pd.DataFrame({"a": y[:, 0] > 0, "b": (labels(x, 1) % 3).astype(str)})
+    return rs.anova_test(x, "a * b", data, **options)
+
+
+def panel(x, y, **options):
+    unit = labels(x, 10)
+    effects = {"absorb": (unit, labels(x, 1) % 10), "clusters": unit % 50}
+    return rs.regression_test(x, y[:, 0], errors="symmetric", **effects, **options)
+
+
+def decoded(x, y, **options):
+    model = LinearDiscriminantAnalysis()
+    return rs.cross_validation_test(
+        model, x.reshape(len(x), 16, -1), y[:, 0] > 0, over=2, **options
+    )
+
+
 # Each takes two (rows, features) samples. Then come its usual rows, features and resamples.
 CALLS = {
     "`paired_test`": (two(rs.paired_test), 1000, 10, 9999),
     "`two_sample_test`": (two(rs.two_sample_test), 1000, 10, 9999),
     "`two_sample_test`, median": (two(rs.two_sample_test, statistic="median"), 1000, 10, 9999),
+    "`two_sample_test`, with intervals": (
+        two(rs.two_sample_test, confidence_level=0.95), 1000, 10, 9999
+    ),
     "`k_sample_test`": (lambda x, y, **o: rs.k_sample_test(x, y, x, **o), 1000, 10, 9999),
     "`correlation_test`": (lambda x, y, **o: rs.correlation_test(x, y[:, 0], **o), 1000, 10, 9999),
     "`permutation_test`, callable": (
@@ -49,6 +81,8 @@ CALLS = {
         20_000,
         1000,
     ),
+    "`one_sample_test`, cluster mass": (on_map("cluster-mass"), 20, 19_200, 1000),
+    "`one_sample_test`, TFCE": (on_map("tfce"), 20, 6400, 1000),
     "`two_sample_test`, moderated t, pooled FDR": (
         two(rs.two_sample_test, statistic="moderated", adjust="pooled-fdr"),
         10,
@@ -67,6 +101,15 @@ CALLS = {
         10_000,
         1000,
     ),
+    "`regression_test`, absorbed and clustered, with intervals": (
+        partial(panel, confidence_level=0.95), 20_000, 2, 9999
+    ),
+    "`regression_test`, `each=True`, 20 predictors": (
+        lambda x, y, **o: rs.regression_test(x, y[:, :20], each=True, adjust="max-t", **o),
+        100, 500, 1000,
+    ),
+    "`anova_test`, 2 × 3": (factorial, 300, 10, 9999),
+    "`correlation_test`, shifts": (two(rs.correlation_test, null="shift"), 20_000, 2, 999),
     "`autocorrelation_test`": (lambda x, _, **o: rs.autocorrelation_test(x, **o), 2500, 2, 9999),
     "`cross_validation_test`, ridge": (
         lambda x, y, **o: rs.cross_validation_test(Ridge(), x, y[:, 0], **o),
@@ -74,6 +117,11 @@ CALLS = {
         500,
         9999,
     ),
+    "`cross_validation_test`, logistic": (
+        lambda x, y, **o: rs.cross_validation_test(LogisticRegression(), x, y[:, 0] > 0, **o),
+        200, 20, 199,
+    ),
+    "`cross_validation_test`, LDA, `over=` of 16 channels": (decoded, 200, 320, 199),
     "`permanova_test`": (
         lambda x, y, **o: rs.permanova_test(x, y[:, 0] > 0, metric="euclidean", **o),
         500,
@@ -96,8 +144,17 @@ CALLS = {
     "`bootstrap`, callable": (boot(mean), 2000, 2, 9999),
     "`bootstrap`, blocks": (boot("mean", blocks="stationary", block_length=20), 5000, 2, 9999),
     "`compare`": (lambda x, y, **o: rs.compare((x,), groups=y[:, 0] > 0, **o), 2000, 2, 9999),
+    "`compare`, max-t, 4 arms in clusters": (
+        lambda x, _, **o: rs.compare(
+            (x,), groups=labels(x, 10) % 4, clusters=labels(x, 10), adjust="max-t", **o
+        ),
+        20_000, 4, 9999,
+    ),
+    "`bootstrap`, F1": (
+        lambda x, y, **o: rs.bootstrap((x[:, 0] > 0, y > 0), "f1", **o), 10_000, 2, 9999
+    ),
     "`jackknife`": (lambda x, _, n_resamples: rs.jackknife((x,), "std"), 100_000, 4, None),
-}
+}  # fmt: skip
 
 
 def measured(call):
@@ -125,75 +182,39 @@ def growth():
             cells.append(measured(job) if resamples or grown != 2 else "")
         sizes = " × ".join(f"{size:,}" for size in usual if size)
         yield "| " + " | ".join([title, sizes, *cells[1:]]) + " |"
+    yield "| **Very large jobs** |" + " |" * 5
+    yield from extremes()
 
 
 def extremes():
     long, small = normal(10**7), normal(100)
     users = np.random.default_rng(0).integers(10**4, size=10**7)
     cells = counts(8000, 20_000), counts(12_000, 20_000, seed=1)
-    yield "| Job | Input | Time and memory |"
-    yield "|---|--:|--:|"
+    of_long, tied = partial(rs.bootstrap, long), normal(2, 300).round(1)
     with TemporaryDirectory() as folder:
         np.save(f"{folder}/wide.npy", normal(100, 500_000))
         wide = np.load(f"{folder}/wide.npy", mmap_mode="r")
-        for title, size, call in [
-            (
-                "`bootstrap`, mean, BCa, 10⁷ rows, 999 resamples",
-                76,
-                lambda: rs.bootstrap(long, n_resamples=999),
-            ),
-            (
-                "`bootstrap`, std, studentized, 10⁷ rows, 99 resamples",
-                76,
-                lambda: rs.bootstrap(long, "std", method="studentized", n_resamples=99),
-            ),
-            (
-                "`bootstrap`, median, BCa, 10⁷ rows",
-                76,
-                lambda: rs.bootstrap(long, "median", method="BCa"),
-            ),
-            (
-                "`bootstrap`, mean, 10⁷ rows in 10⁴ clusters",
-                153,
-                lambda: rs.bootstrap(long, clusters=users),
-            ),
-            (
-                "`bootstrap`, median, BCa, the same clusters",
-                153,
-                lambda: rs.bootstrap(long, "median", clusters=users),
-            ),
-            (
-                "`bootstrap`, 100 rows, 3 × 10⁷ resamples, all kept",
-                0,
-                lambda: rs.bootstrap(small, n_resamples=3e7),
-            ),
-            (
-                "`two_sample_test`, 100 + 100, 10⁸ resamples",
-                0,
-                lambda: rs.two_sample_test(small, small, n_resamples=10**8),
-            ),
-            (
-                "`autocorrelation_test`, 10⁶ rows, 999 resamples",
-                8,
-                lambda: rs.autocorrelation_test(long[: 10**6], n_resamples=999),
-            ),
-            (
-                "an exact rank test, 300 + 300 rows with ties",
-                0,
-                lambda: rs.two_sample_test(*normal(2, 300).round(1), "rank", n_resamples=np.inf),
-            ),
-            (
-                "max-t, 100 × 500,000 in a memmap, 10,000 resamples",
-                381,
-                lambda: rs.one_sample_test(wide, adjust="max-t", n_resamples=10_000),
-            ),
-            (
-                "max-t, a sparse 20,000 × 20,000 that is 5% full, 999 resamples",
-                229,
-                lambda: rs.two_sample_test(*cells, adjust="max-t", n_resamples=999),
-            ),
-        ]:
-            yield f"| {title} | {size} MB | {measured(call)} |"
+        for title, size, resamples, call in [
+            ("`bootstrap`, mean", "10⁷ × 1", 999, of_long),
+            ("`bootstrap`, std, studentized", "10⁷ × 1", 99,
+             partial(of_long, "std", method="studentized")),
+            ("`bootstrap`, median, BCa", "10⁷ × 1", 9999, partial(of_long, "median", method="BCa")),
+            ("`bootstrap`, mean, 10⁴ clusters", "10⁷ × 1", 9999, partial(of_long, clusters=users)),
+            ("`bootstrap`, median, 10⁴ clusters", "10⁷ × 1", 9999,
+             partial(of_long, "median", clusters=users)),
+            ("`bootstrap`, all kept", "100 × 1", 3 * 10**7, partial(rs.bootstrap, small)),
+            ("`two_sample_test`", "100 × 1", 10**8, partial(rs.two_sample_test, small, small)),
+            ("`autocorrelation_test`", "10⁶ × 1", 999,
+             partial(rs.autocorrelation_test, long[: 10**6])),
+            ("`two_sample_test`, tied ranks, counted", "300 × 1", np.inf,
+             partial(rs.two_sample_test, *tied, "rank")),
+            ("`one_sample_test`, max-t, a memmap of 381 MB", "100 × 500,000", 10_000,
+             partial(rs.one_sample_test, wide, adjust="max-t")),
+            ("`two_sample_test`, max-t, 5% full and sparse, 229 MB", "20,000 in all × 20,000", 999,
+             partial(rs.two_sample_test, *cells, adjust="max-t")),
+        ]:  # fmt: skip
+            cell = measured(partial(call, n_resamples=resamples))
+            yield f"| {title} | {size} × {resamples:,} | {cell} | | | |".replace("× inf", "× all")
 
 
 def dask_scaling():
@@ -215,7 +236,7 @@ def dask_scaling():
 
 
 if __name__ == "__main__":
-    tables = {"growth": growth, "extremes": extremes, "dask": dask_scaling}
+    tables = {"growth": growth, "dask": dask_scaling}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=tables)
     parser.add_argument("--write", action="store_true", help="put the tables in docs/scale.md")

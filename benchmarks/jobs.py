@@ -18,27 +18,28 @@ class Match(NamedTuple):
     ours: Callable
     # The peer, once for each setting that might be its best.
     peers: list[Callable]
-    check: Callable
+    # It raises if the two answers differ, where they should agree.
+    check: Callable = lambda ours, peer: None
     warm_up: Callable | None = None
     # With `warm_up`: the whole job is this many times what the peer is timed on.
     repeats: float = 1
+    # What the table says beside the ratio.
+    note: str = ""
 
 
 @dataclass
 class Job:
     title: str
     peer: str
-    target: float
+    target: float | None
     size: int
     at: Callable[[int], Match]
     # False where the size is the point of the job, or the peer would take too long.
     scales: bool = True
     # False where only a larger size would.
     grows: bool = True
-
-    @property
-    def package(self):
-        return "numpy" if self.peer.startswith("Generator") else self.peer.lower()
+    # Whether the ratio is our time over the other's, and the target a ceiling.
+    is_cost: bool = False
 
 
 CPU_JOBS = []

@@ -8,7 +8,6 @@ from scipy import stats
 
 import reshuffle as rs
 from benchmarks.jobs import RESAMPLES, Job, Match, normal, same_pvalue
-from benchmarks.timing import seconds, shown
 
 
 def counts(total, *shape):
@@ -60,29 +59,6 @@ JOBS = [
     ),
     Job("exact rank test, 100 + 100, no ties", "SciPy", 2, 100, mann_whitney, scales=False),
 ]
-
-
-def counted_rows():
-    """Each exact test beside the same call with 9,999 resamples."""
-
-    def rounded(*shape):
-        return [normal(*shape, seed=seed).round(1) for seed in (0, 1)]
-
-    ranks = partial(rs.two_sample_test, statistic="rank")
-    sites = (np.arange(100) % 5,) * 2
-    yield "| Test of data with one decimal | Counted | Sampled | Counted over sampled |"
-    yield "|---|--:|--:|--:|"
-    for title, call in {
-        "ranks, 30 + 30 (the target is at most 2×)": partial(ranks, *rounded(30)),
-        "the same, with an interval": partial(ranks, *rounded(30), confidence_level=0.95),
-        "the same, 2,000 features": partial(ranks, *rounded(30, 2000)),
-        "ranks, 200 + 200": partial(ranks, *rounded(200)),
-        "ranks, 100 + 100 in 5 strata": partial(ranks, *rounded(100), strata=sites),
-        "signed ranks, 500 pairs": partial(rs.paired_test, *rounded(500), "rank"),
-        "t, 200 + 200": partial(rs.two_sample_test, *rounded(200), "t"),
-    }.items():
-        exact, drawn = (seconds(partial(call, n_resamples=x))[0] for x in (np.inf, RESAMPLES))
-        yield f"| {title} | {shown(exact)} | {shown(drawn)} | {exact / drawn:,.1f}× |"
 
 
 def gpu_jobs(xp, strata):

@@ -41,6 +41,9 @@ def race(match, wait=lambda: None, budget=0.6):
     return ours, peer
 
 
+def times(value):
+    return f"{value:,.{1 if value < 20 else 0}f}×"
+
+
 def ratio(ours, peer, target):
-    value = peer / ours
-    return f"{value:,.{1 if value < 20 else 0}f}×" + (" (missed)" if value < target else "")
+    return times(peer / ours) + " (missed)" * (peer < target * ours)

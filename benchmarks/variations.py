@@ -1,15 +1,17 @@
-"""What users vary, each timed against the plain call. The benchmark prints this table."""
+"""What users vary, each timed against the plain call. A job is the slowest of them."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import reshuffle as rs
-from benchmarks.jobs import normal
+from benchmarks.jobs import Job, Match, normal
+from benchmarks.timing import seconds
 from reshuffle._errors import DesignError
 
-ROWS = 1000
+TARGET, WIDE_ROWS = 3, 100
 
 
 def with_gaps(x):
@@ -22,7 +24,7 @@ def labelled(name, codes):
         {
             name: codes(len(x))
             if samples == 1
-            else [codes(len(x)) + at * (name == "clusters") * ROWS for at in range(samples)]
+            else [codes(len(x)) + at * (name == "clusters") * len(x) for at in range(samples)]
         },
     )
 
@@ -38,55 +40,64 @@ VARIATIONS = {
     "strata of 4": labelled("strata", lambda n: np.arange(n) // 4),
     "clusters of 5": labelled("clusters", lambda n: np.arange(n) // 5),
 }
-CLASSES = np.arange(ROWS) // 2 % 2
-OTHER, COVARIATES = normal(ROWS, seed=2), normal(ROWS, 2)
-# Each call, how many independent samples it takes, and their shape.
-CALLS = {
-    "`one_sample_test`": (rs.one_sample_test, 1, (ROWS,)),
-    "`two_sample_test`": (lambda x, **o: rs.two_sample_test(x, x[::-1], **o), 2, (ROWS,)),
-    "`two_sample_test`, median": (
-        lambda x, **o: rs.two_sample_test(x, x[::-1], "median", **o),
-        2,
-        (ROWS,),
-    ),
-    "`k_sample_test`": (lambda x, **o: rs.k_sample_test(x, x, x, **o), 3, (ROWS,)),
-    "`k_sample_test`, 8 groups": (lambda x, **o: rs.k_sample_test(*[x] * 8, **o), 8, (ROWS,)),
-    "`correlation_test`": (partial(rs.correlation_test, OTHER), 1, (ROWS,)),
-    "`regression_test`": (partial(rs.regression_test, x=OTHER, covariates=COVARIATES), 1, (ROWS,)),
-    "`bootstrap`, mean": (rs.bootstrap, 1, (ROWS,)),
-    "`bootstrap`, median": (partial(rs.bootstrap, statistic="median"), 1, (ROWS,)),
-    "`bootstrap`, AUC": (lambda x, **o: rs.bootstrap((CLASSES, x), "auc", **o), 1, (ROWS,)),
-    "`compare`": (partial(rs.compare, groups=np.arange(ROWS) // 5 % 3 == 0), 1, (ROWS,)),
-    "max-t, 100 × 10,000": (
-        partial(rs.one_sample_test, adjust="max-t", n_resamples=1000),
+
+
+def _one(call, **options):
+    return lambda x: partial(call, x, **options)
+
+
+def _of(samples, call, **options):
+    return lambda x: partial(call, *[x, x[::-1], *[x] * (samples - 2)], **options)
+
+
+def _regression(x, **options):
+    n = len(x) if x.ndim == 1 else WIDE_ROWS
+    return partial(rs.regression_test, x, normal(n, seed=2), normal(n, 2), **options)
+
+
+# From the sample to the call; and how many independent samples it takes.
+LONG = {
+    "`one_sample_test`": (_one(rs.one_sample_test), 1),
+    "`two_sample_test`": (_of(2, rs.two_sample_test), 2),
+    "`two_sample_test`, median": (_of(2, rs.two_sample_test, statistic="median"), 2),
+    "`k_sample_test`, 3 groups": (_of(3, rs.k_sample_test), 3),
+    "`k_sample_test`, 8 groups": (_of(8, rs.k_sample_test), 8),
+    "`correlation_test`": (lambda x: partial(rs.correlation_test, normal(len(x), seed=2), x), 1),
+    "`regression_test`": (_regression, 1),
+    "`bootstrap`, mean": (_one(rs.bootstrap), 1),
+    "`bootstrap`, median": (_one(rs.bootstrap, statistic="median"), 1),
+    "`bootstrap`, AUC": (
+        lambda x: partial(rs.bootstrap, (np.arange(len(x)) // 2 % 2, x), "auc"),
         1,
-        (100, 10_000),
     ),
-    "`two_sample_test`, 100 × 2,000": (
-        lambda x, **o: rs.two_sample_test(x, x + 1, n_resamples=1000, **o),
-        2,
-        (100, 2000),
-    ),
-    "`regression_test`, 100 × 2,000": (
-        partial(rs.regression_test, x=OTHER[:100], covariates=COVARIATES[:100], n_resamples=1000),
-        1,
-        (100, 2000),
-    ),
+    "`compare`": (lambda x: partial(rs.compare, x, groups=np.arange(len(x)) // 5 % 3 == 0), 1),
+}
+WIDE = {
+    "`one_sample_test`, max-t": (_one(rs.one_sample_test, adjust="max-t", n_resamples=1000), 1),
+    "`two_sample_test`": (lambda x: partial(rs.two_sample_test, x, x + 1, n_resamples=1000), 2),
+    "`regression_test`": (partial(_regression, n_resamples=1000), 1),
 }
 
 
-def rows(seconds, shown):
-    yield "| Call, on 1,000 rows a sample | Plain | " + " | ".join(VARIATIONS) + " |"
-    yield "|---|--:|" + "--:|" * len(VARIATIONS)
-    for title, (call, samples, shape) in CALLS.items():
-        x = normal(*shape)
-        plain, cells = seconds(partial(call, x), 0.2)[0], []
-        for vary in VARIATIONS.values():
-            varied, keywords = vary(x, samples)
-            try:
-                ratio = seconds(partial(call, varied, **keywords), 0.2)[0] / plain
-            except DesignError:
-                cells.append("refused")
-                continue
-            cells.append(f"{ratio:.1f}×" + (" (missed)" if ratio > 3 else ""))
-        yield "| " + " | ".join([title, shown(plain), *cells]) + " |"
+def slowest(make, samples, rows, size):
+    """Its note names that variation, and any other that misses the target."""
+    x, calls, times = normal(*rows, size), {}, {}
+    for name, vary in VARIATIONS.items():
+        varied, keywords = vary(x, samples)
+        calls[name] = partial(make(varied), **keywords)
+        with suppress(DesignError):  # `compare` refuses strata of 4, since some hold one group.
+            times[name] = seconds(calls[name], 0.05)[0]
+    worst, *others = sorted(times, key=times.get, reverse=True)
+    most = TARGET * seconds(make(x), 0.05)[0]
+    note = ", then ".join([worst, *(name for name in others if times[name] > most)])
+    return Match(calls[worst], [make(x)], note=note)
+
+
+JOBS = [
+    Job(f"{title}, {shape}", "plain", TARGET, size, partial(slowest, *call, rows), is_cost=True)
+    for calls, rows, size, shape in (
+        (LONG, (), 1000, "1,000 rows a sample"),
+        (WIDE, (WIDE_ROWS,), 2000, "100 × 2,000, 1,000 resamples"),
+    )
+    for title, call in calls.items()
+]
