@@ -1,7 +1,6 @@
 """Times a call, alone or beside its peer."""
 
 import time
-import timeit
 
 
 def seconds(call, budget=0.6, wait=lambda: None):
@@ -21,22 +20,36 @@ def shown(duration):
     return f"{float(f'{duration * 1e3:.3g}'):,g} ms"
 
 
+def once(call):
+    start = time.perf_counter()
+    answer = call()
+    return time.perf_counter() - start, answer
+
+
+def best_batch(settings, budget, wait):
+    """Batch sizes rise until they are clearly slower. A run of seconds needs no repeating."""
+    trials = []
+    for call in settings:
+        trials.append((*once(lambda call=call: (call(), wait())[0]), call))
+        best, answer, chosen = min(trials, key=lambda x: x[0])
+        if trials[-1][0] > 1.3 * best:
+            break
+    return (best, answer) if best > 1 else seconds(chosen, budget, wait)
+
+
 def race(match, wait=lambda: None, budget=0.6):
     """Our time, and the best of the peer's settings. Raises if the answers differ."""
     ours, answer = seconds(match.ours, budget, wait)
     settings = match.peers
     if match.warm_up:  # The peer takes minutes, so a short run warms it up for a single full one.
         match.warm_up()
-        start = time.perf_counter()
-        peers_answer = settings[0]()
-        peer = (time.perf_counter() - start) * match.repeats
-        match.check(answer, peers_answer)
-        return ours, peer
-    if len(settings) > 2:  # These are batch sizes, which need no warming up to compare.
-        settings = [min(settings, key=lambda call: timeit.timeit(call, number=1))]
-    peer, peers_answer = min(
-        (seconds(call, budget / 2, wait) for call in settings), key=lambda x: x[0]
-    )
+        peer, peers_answer = once(settings[0])
+        peer *= match.repeats
+    elif len(settings) > 2:
+        peer, peers_answer = best_batch(settings, budget / 2, wait)
+    else:
+        each = (seconds(call, budget / 2, wait) for call in settings)
+        peer, peers_answer = min(each, key=lambda x: x[0])
     match.check(answer, peers_answer)
     return ours, peer
 
