@@ -17,7 +17,7 @@ def seconds(call, budget=0.6, wait=lambda: None):
 
 
 def shown(duration):
-    return f"{float(f'{duration * 1e3:.3g}'):,g} ms"
+    return f"{float(f'{duration * 1e3:.3g}'):,.12g} ms"
 
 
 def once(call):

@@ -12,6 +12,7 @@ import numpy as np
 from reshuffle._arrays import Array, as_float, fused, namespace, pick, places, running_total
 from reshuffle._backends import CPU
 from reshuffle._backends.base import Side
+from reshuffle._backends.cpu.packing import COMPARED
 from reshuffle._engine.loop import Tally, WholeMaps
 from reshuffle._inference.adjust import family_first, largest_from_here_on
 from reshuffle._inference.pvalues import PValues, TailCounts, pvalue
@@ -49,7 +50,8 @@ class _Cover:
 
     def __init__(self, side: Side, critical: Array, starts: Array, rows: int) -> None:
         self._side, self._critical, self._starts = side, critical, starts
-        self._widest, self._apart = np.full((2, rows), [[np.inf], [-np.inf]]), list[Array]()
+        self._rows, self._apart = rows, list[Array]()
+        self._widest = np.full((2, max(rows, COMPARED)), [[np.inf], [-np.inf]])
         self.hits = np.empty(len(starts), np.int64)
 
     def update(self, features: slice, values: Array | Rough) -> None:
@@ -67,9 +69,10 @@ class _Cover:
             self._apart.append(apart[: progress[1]].copy())
 
     def steps(self) -> Array:
-        side, rows = self._side, self._widest.shape[1]
+        side, rows = self._side, self._rows
         critical, size = side.critical[: side.family], len(side.order) + 1
-        row, low, high = np.vstack([np.c_[np.arange(rows), self._widest.T], *self._apart]).T
+        widest = np.c_[np.arange(rows), self._widest[:, :rows].T]
+        row, low, high = np.vstack([widest, *self._apart]).T
         # Lay the resamples end to end, so that one pass merges the overlaps within each.
         offset = row.astype(np.int64) * (len(critical) + 1)
         first = offset + np.searchsorted(critical, low)

@@ -4,8 +4,9 @@ from numpy import uint64 as u64
 
 from reshuffle._arrays import Array
 from reshuffle._backends.cpu.generator import ONE, Word
-from reshuffle._backends.cpu.instructions import COMPARED, below, count_ones
+from reshuffle._backends.cpu.instructions import below, count_ones
 from reshuffle._backends.cpu.jit import helper, kernel
+from reshuffle._backends.cpu.packing import COMPARED
 from reshuffle._backends.cpu.tally import signed
 
 WHOLE_RUN = u64(2**COMPARED - 1)
@@ -13,21 +14,25 @@ WHOLE_RUN = u64(2**COMPARED - 1)
 
 @helper
 def screen(
-    scores: Array, first: int, sign: int, error: float, critical: float, start: float,
+    scores: Array, rows: int, first: int, sign: int, error: float, critical: float, start: float,
     lows: Array, highs: Array,
 ) -> tuple[Word, Word]:  # fmt: skip
-    """Bits for a run of one feature's scores: the sure hits, and those that need a closer look."""
+    """Bits for a run of one feature's scores: the sure hits, and those that need a closer look.
+
+    `scores` go on into the next features', which a run reads past a short batch, and ignores.
+    """
+    own = WHOLE_RUN >> u64(max(COMPARED - rows, 0))
     if len(scores) < COMPARED:
-        return u64(0), WHOLE_RUN >> u64(COMPARED - len(scores))
-    at = min(first, len(scores) - COMPARED)  # The last run overlaps the one before.
+        return u64(0), own
+    at = max(min(first, rows - COMPARED), 0)  # The last run overlaps the one before.
     misses = below(scores, at, sign, error, critical)
     hits = ~below(scores, at, sign, -error, critical)
     # A range [start, score] escapes if it may pass either end of its resample's widest. Step-down
     # gives a miss no range, and a feature outside the family has none.
     escapes = below(lows, at, -1, 0.0, -start) | ~below(scores, at, sign, error, highs)
     escapes &= ~misses if start == critical else WHOLE_RUN if start == start else u64(0)
-    unsettled, overlap = (escapes | ~(hits | misses)) & WHOLE_RUN, u64(first - at)
-    return (hits & ~unsettled & WHOLE_RUN) >> overlap, unsettled >> overlap
+    unsettled, overlap = (escapes | ~(hits | misses)) & own, u64(first - at)
+    return (hits & ~unsettled & own) >> overlap, unsettled >> overlap
 
 
 @helper
@@ -57,13 +62,13 @@ def cover(
     `doubted`, and left out of the hits. `progress` holds the features done, and the lengths of
     `apart` and `doubted`. It stops before either passes the size of `doubted`.
     """
-    rows, lows, highs = scores.shape[1], widest[0], widest[1]
+    rows, flat, lows, highs = scores.shape[1], scores.ravel(), widest[0], widest[1]
     while progress[0] < len(scores) and max(progress[1], progress[2]) + rows <= len(doubted):
         feature, count = progress[0], 0
-        own, least_hit, start = scores[feature], critical[feature], starts[feature]
+        own, least_hit, start = flat[feature * rows :], critical[feature], starts[feature]
         slack = error if start == start else 0.0
         for first in range(0, rows, COMPARED):
-            sure, left = screen(own, first, sign, slack, least_hit, start, lows, highs)
+            sure, left = screen(own, rows, first, sign, slack, least_hit, start, lows, highs)
             count += count_ones(sure)
             while left:
                 row = first + count_ones(~left & (left - ONE))

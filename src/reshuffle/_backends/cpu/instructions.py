@@ -7,8 +7,7 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic
 
-# How many values `below` compares.
-COMPARED = 32
+from reshuffle._backends.cpu.packing import COMPARED
 
 
 def in_each_lane(builder: Any, x: Any, lanes: int) -> Any:

@@ -13,6 +13,8 @@ WIDTH = 8
 SINGLES = 16
 # The resamples whose labels are compared at once.
 LANES = 16
+# How many values `below` compares.
+COMPARED = 32
 
 
 class Packed(NamedTuple):
