@@ -119,7 +119,7 @@ def hardware():
         else []
     )
     versions = ", ".join(
-        f"{name} {version(name)}" for name in ("numpy", "numba", *sorted(peers - {"reshuffle"}))
+        f"{name} {version(name)}" for name in ("numpy", "numba", *sorted(peers - {"reshuffle", "numpy"}))
     )
     return (
         f"Measured on {available_cores()} cores of an {(names or [platform.machine()])[0]}, with "
