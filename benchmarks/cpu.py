@@ -119,7 +119,8 @@ def hardware():
         else []
     )
     versions = ", ".join(
-        f"{name} {version(name)}" for name in ("numpy", "numba", *sorted(peers - {"reshuffle", "numpy"}))
+        f"{name} {version(name)}"
+        for name in ("numpy", "numba", *sorted(peers - {"reshuffle", "numpy"}))
     )
     return (
         f"Measured on {available_cores()} cores of an {(names or [platform.machine()])[0]}, with "

@@ -38,7 +38,10 @@ CALLS = {
     "regression": (
         lambda put, **o: rs.regression_test(put(WIDE), X, Y, adjust="max-t", **o), 18, 105, 0
     ),
-    "scan": (lambda put, **o: rs.regression_test(put(WIDE), WIDE**2, Y, each=True, **o), 30, 80, 0),
+    "scan": (
+        lambda put, **o: rs.regression_test(put(WIDE), WIDE % 1, Y, each=True, **o), 30, 80, 0
+    ),
+    "far-out rows": (lambda put, **o: rs.regression_test(put(WIDE), X**3, Y, **o), 25, 120, 0),
     "skewed clusters": (
         lambda put, **o: rs.regression_test(put(np.exp(WIDE)), X > 1, clusters=USER, **o), 8, 100, 0
     ),

@@ -227,7 +227,7 @@ def test_features_with_gaps_get_their_own_intervals():
 
 @pytest.mark.parametrize("columns", [2, 9])
 def test_each_predictor_gets_its_own_interval(columns):
-    x = np.random.default_rng(5).normal(size=(N, columns))
+    x = np.random.default_rng(5).uniform(size=(N, columns))
     keywords = {"confidence_level": 0.9, "n_resamples": 199, "rng": 1}
     alone = [rs.regression_test(Y, own, AGE, **keywords).confidence_interval for own in x.T]
     together = rs.regression_test(Y, x, AGE, each=True, **keywords).confidence_interval

@@ -108,7 +108,9 @@ class Maps:
         self._tests, guards = _alike(run, parts), guarding(run, parts)
         self.guard = guards[0].statistic.label if guards else None
         flips = seconded(run, parts) if any(x.statistic.leveraged for x in parts) else []
-        self._checks = [x for x in (guards, flips) if x]
+        # A guard's null distribution is skewed, so each sign has its own.
+        apart = [x for x in ONE_SIDED if x == tail] or ONE_SIDED
+        self._checks = [x for x in ((guards, apart), (flips, [tail])) if x[0]]
         # The usual map has one part, whose own pass over the resamples can serve.
         alone = len(parts) == len(self._tests) == 1
         self.riders = self._accumulators(self._tests.pop(), [tail])[1] if alone else []
@@ -127,9 +129,8 @@ class Maps:
         bound, each = self._accumulators(parts, tails)
         return accumulate(bound, parts[0].resampler.resamples, each, self._run.engine)
 
-    def _checked(self, parts: Sequence[Part], labels: Array | None) -> Array:
-        """By another statistic. A guard's null distribution is skewed, so each sign has its own."""
-        tails = [x for x in ONE_SIDED if x == self._tail] or ONE_SIDED
+    def _checked(self, parts: Sequence[Part], tails: Sequence[Tail], labels: Array | None) -> Array:
+        """The p-values of another statistic's map."""
         least = np.min([x.adjusted for x in self._tested(parts, tails)], axis=0)
         p = np.minimum(len(tails) * least, 1)
         if labels is None:
@@ -147,7 +148,7 @@ class Maps:
         """Of the result. `ridden` is what the `riders` found."""
         found = [*ridden, *(self._tested(x, [self._tail])[0] for x in self._tests)]
         p, (_, measures, labels) = np.max([x.adjusted for x in found], axis=0), found[-1]
-        p = np.max([p, *(self._checked(x, labels) for x in self._checks)], axis=0)
+        p = np.max([p, *(self._checked(*x, labels) for x in self._checks)], axis=0)
         untested = np.full(len(p), math.nan)
         untested[self._places] = 0
         fields = {"adjusted_pvalue": self._sent(p + untested)}

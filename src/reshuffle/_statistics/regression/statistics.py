@@ -130,7 +130,10 @@ class Regression(FastTest):
         rows = slice(None) if data.rows is None else data.rows
         if not any(measured := [*map(is_measured, self.tested.columns(rows))]):
             return False
-        tested = self._model(data).tested
+        try:
+            tested = self._model(data).tested
+        except DesignError:  # Binding says why, and may know better.
+            return False
         return has_far_rows(tested[measured] if self.outputs else tested, jointly=self.upper_tail)
 
     def choices(self, data: CompleteCases) -> list[Choice]:
