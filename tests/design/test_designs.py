@@ -5,16 +5,20 @@ import itertools
 import formulas
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from agreement import assert_same_bootstrap, assert_same_jackknife, run_both
 from drawing import cluster_signs
 from least_squares import null_residuals, refit
 from numpy.testing import assert_allclose, assert_array_equal
+from peers import peer
 from scipy import stats
 from sites import SITE, USER, N, V, Y, apart, weighted_gap
 
 import reshuffle as rs
+
+
+def polars(x, **options):
+    return peer("polars").Series(x, **options)
 
 
 def indicators(labels):
@@ -390,7 +394,7 @@ FORMS = [
     lambda x: pd.Series(x).astype("string"),
     lambda x: pd.MultiIndex.from_arrays([x // 3, x % 3]),
     lambda x: pd.Series([(v // 3, v % 3) if v % 2 else (v,) for v in x]),
-    lambda x: pl.Series(x.astype(str)),
+    lambda x: polars(x.astype(str)),
     lambda x: np.datetime64("2020") + x,
     lambda x: [v if v % 2 else str(v + 1) for v in x.tolist()],
     lambda x: pd.DataFrame({"a": x // 3, "b": x % 3}),
@@ -414,9 +418,9 @@ COLUMNS = [
     lambda x: pd.Series(x, dtype="string"),
     lambda x: pd.Series(x, dtype="category"),
     lambda x: pd.Series(x, dtype="string[pyarrow]").convert_dtypes(dtype_backend="pyarrow"),
-    pl.Series,
-    lambda x: pl.Series(x, dtype=pl.Categorical),
-    lambda x: pl.Series(x, dtype=pl.Enum(sorted(set(x) - {None}))),
+    polars,
+    lambda x: polars(x, dtype=peer("polars").Categorical),
+    lambda x: polars(x, dtype=peer("polars").Enum(sorted(set(x) - {None}))),
 ]
 
 
@@ -437,7 +441,7 @@ def test_a_column_of_text_is_coded_as_its_list_is(column):
     assert table.estimate == pytest.approx(stats.fisher_exact(counts).statistic)
 
 
-@pytest.mark.parametrize("column", [lambda x: pd.Series(x, dtype="Int64"), pl.Series])
+@pytest.mark.parametrize("column", [lambda x: pd.Series(x, dtype="Int64"), polars])
 def test_a_null_does_not_merge_long_ids(column):
     ids = [None, *(2**60 + at % 2 for at in range(1, 12))]
     table = rs.contingency_test(column(ids), np.arange(12) % 2, nan_policy="omit")

@@ -87,3 +87,13 @@ def test_events_are_only_shuffled(test, adjust):
     mixed = test(np.c_[events, Y], X, adjust=adjust, **OPTIONS)
     assert_array_equal(mixed.pvalue[..., 0], test(events, X, **OPTIONS).pvalue)
     assert_array_equal(mixed.pvalue[..., 1:], test(Y, X, **OPTIONS).pvalue)
+
+
+@pytest.mark.parametrize("test", TESTS.values(), ids=TESTS)
+@pytest.mark.parametrize("adjust", ["max-t", "cluster-mass"])
+def test_a_gpu_agrees(test, adjust, cupy):
+    y = np.c_[Y, X > 2]
+    host, card = (test(own, X, adjust=adjust, **OPTIONS) for own in (y, cupy.asarray(y)))
+    assert "flips" in card.about.label
+    assert_allclose(card.pvalue.get(), host.pvalue)
+    assert_allclose(card.adjusted_pvalue.get(), host.adjusted_pvalue)
