@@ -320,6 +320,7 @@ def limits_are_where_the_test_turns(case, g):
         sound = (
             (abs(step) > 1e-9 * _sizes(case))
             & np.isfinite(step)
+            & (abs(limit) != np.finfo(float).tiny)  # It was cut short at 0, which is rejected.
             & (np.array(case.kinds) != "offset")
         )
         if not sound.any():
