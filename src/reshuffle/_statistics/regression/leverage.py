@@ -1,7 +1,7 @@
 """Whether a few far-out values of a predictor decide its coefficient.
 
 If those rows also vary most, the fit absorbs their errors, and shuffles can't show how large they
-were. Flips keep each residual in its row (MacKinnon 2013).
+were. Flips keep each residual in its row.
 """
 
 import math
